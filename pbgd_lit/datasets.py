@@ -158,7 +158,9 @@ def _download(name: str) -> tuple[pd.DataFrame, pd.Series]:
     """Fetch a data set through scikit-learn's cache of OpenML."""
     number = _SOURCES[name].openml_id
     try:
-        X, labels = fetch_openml(data_id=number, as_frame=True, return_X_y=True)
+        X, labels = fetch_openml(
+            data_id=number, as_frame=True, return_X_y=True, parser="liac-arff"
+        )
     except OSError as error:
         raise OSError(
             f"Cannot download {name} (OpenML id {number}): {error}. Go online once, "

@@ -22,7 +22,8 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils import get_tags
 
 from .decomposition import Codes
-from ..inputs import Rows, Table, parallel_map, take
+from ..estimators import fit_classifier
+from ..inputs import Rows, Table, own_copy, parallel_map, take
 
 Counts = NDArray[np.int32]  # how often each row is drawn
 
@@ -60,7 +61,7 @@ class Voter:
     def predict(self, X: Table) -> NDArray[Any]:
         """Return the model's predictions."""
         own = X if self.columns is None else take(X.T, self.columns).T
-        return np.ravel(self.model.predict(own))
+        return np.ravel(self.model.predict(own_copy(own)))
 
 
 def fit_voter(
@@ -76,11 +77,12 @@ def fit_voter(
     if classify and (y[rows] == y[rows[0]]).all():
         return Voter(DummyClassifier().fit(np.zeros((1, 1)), y[rows[:1]]))
     model, own = seeded(estimator, seed), take(X, rows)
+    fit = partial(fit_classifier, model) if classify else model.fit
     if not get_tags(estimator).input_tags.pairwise:
-        return Voter(model.fit(own, y[rows]))
+        return Voter(fit(own, y[rows]))
     if X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed kernel must be square; X has shape {X.shape}.")
-    return Voter(model.fit(take(own.T, rows).T, y[rows]), rows)
+    return Voter(fit(take(own.T, rows).T, y[rows]), rows)
 
 # %% ../../nbs/22_bags.ipynb #9bad81f5
 @dataclass(frozen=True, eq=False)

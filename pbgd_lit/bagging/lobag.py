@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['FIXED_IN_ADVANCE', 'LOOSE', 'DEFAULT_CS', 'DEFAULT_GAMMA_FACTORS', 'bag_certificate', 'scale_gamma', 'default_grid',
-           'wants_scale', 'learn_from_reserve', 'best_bags', 'BagVote', 'LobagClassifier']
+           'wants_scale', 'learn_from_reserve', 'best_bags', 'probe_bags', 'out_of_bag_errors', 'BagVote',
+           'LobagClassifier']
 
 # %% ../../nbs/27_lobag.ipynb #7e798732
 import warnings
@@ -14,7 +15,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import ParameterGrid
@@ -27,10 +29,15 @@ from .bags import ModelBag, ModelTrainer, check_whole, draw_bootstraps
 from .decomposition import Codes, scored_rows, tally
 from .search import Criterion, Results, search_settings
 from .squared import Mask
-from .svms import SVMBag, SVMTrainer, has_fast_path
+from .svms import SVMBag, SVMTrainer, has_fast_path, make_it_end
 from ..bounds.certificate import Certificate
 from ..bounds.general import Floats, check_choice, check_delta
+from ..checks.batches import batch_notes, check_transform
+from ..checks.doubts import examined
+from ..checks.leaks import warn_if_ranges_fit
+from ..estimators import can_classify
 from pbgd_lit.inputs import (
+    Rows,
     Table,
     all_or_nothing,
     check_table,
@@ -44,6 +51,7 @@ from pbgd_lit.linear.preprocessing import (
     fit_preprocessor,
     frozen_notes,
     reserve_size,
+    transformed,
     warn_if_standardised,
 )
 
@@ -164,11 +172,7 @@ def _check_options(lobag: "LobagClassifier") -> None:
         raise ValueError(f"delta must be one number; got {lobag.delta!r}.")
     if (estimator := lobag.estimator) is None:
         return
-    if (
-        isinstance(estimator, type)
-        or not hasattr(estimator, "predict")
-        or is_regressor(estimator)
-    ):
+    if not can_classify(estimator):
         raise ValueError(
             f"estimator must be a classifier, such as SVC(); got {estimator!r}."
         )
@@ -196,6 +200,7 @@ def learn_from_reserve(
     labels = lobag.classes_[codes[reserve]]
     lobag.reserve_ = reserve
     lobag.preprocessor_ = fit_preprocessor(preprocessor, take(X, reserve), labels)
+    check_transform(lobag.preprocessor_, X)
     lobag._needs_numbers = all(
         type(model) is SVC and not callable(model.kernel) for model in models
     )
@@ -205,6 +210,10 @@ def learn_from_reserve(
         settings, models = _configured(estimator, default_grid(typical))
     for model in filter(wants_scale, models):
         model.gamma = scale_gamma(take(X, reserve))
+    if lobag._needs_numbers:
+        for model in models:
+            if not has_fast_path(model, lobag.classes_):
+                make_it_end(model, X)
     if lobag.pool > len(models):
         raise ValueError(
             f"pool is {lobag.pool}, but the grid has only {len(models)} settings."
@@ -233,6 +242,24 @@ def best_bags(
     chosen = np.argsort(results["rank"])[: lobag.pool].tolist()
     return results, [trainer.bag(k) for k in chosen]
 
+# %% ../../nbs/27_lobag.ipynb #8eb1bc4e
+def probe_bags(bags: list[SVMBag | ModelBag], X: Table) -> tuple[str, ...]:
+    """Refuse voters whose predictions depend on their batch."""
+    notes: tuple[str, ...] = ()
+    for bag in bags:
+        voters = bag.voters if isinstance(bag, ModelBag) else ()
+        real = (v for v in voters if not isinstance(v.model, DummyClassifier))
+        if (voter := next(real, None)) and voter.columns is None:
+            notes = notes or batch_notes(voter.model, X, voter.predict(X))
+    return notes
+
+
+def out_of_bag_errors(votes: Codes, y: Codes, counted: Mask) -> tuple[Rows, Mask]:
+    """Return the rows that some voter counts, and whether most of those err there."""
+    rows = np.flatnonzero(counted.any(axis=0))
+    errors = ((votes != y) & counted).sum(axis=1).mean(axis=0)
+    return rows, (errors > counted.sum(axis=0) / 2)[rows]
+
 # %% ../../nbs/27_lobag.ipynb #86bb7efb
 class BagVote(ClassifierMixin, BaseEstimator):
     """The methods of a fitted vote of bags."""
@@ -245,7 +272,7 @@ class BagVote(ClassifierMixin, BaseEstimator):
     def _prepare(self, X: Table) -> Table:
         if self._needs_numbers:
             return apply_preprocessor(self.preprocessor_, X)
-        return X if self.preprocessor_ is None else self.preprocessor_.transform(X)
+        return transformed(self.preprocessor_, X)
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each class's share of the votes, which is not a calibrated chance."""
@@ -346,21 +373,27 @@ class LobagClassifier(BagVote):
             self.classes_, codes = encode_labels(y, X.shape[0])
             notes = warn_if_standardised(X)
             notes += frozen_notes(self.estimator, self.param_grid, self.preprocessor)
+            notes += warn_if_ranges_fit([self.estimator, self.preprocessor], X)
             rng = make_generator(self.random_state)
             self.bootstraps_ = draw_bootstraps(self.n_estimators, len(codes), rng)
             scored_rows(out_of_bag := self.bootstraps_ == 0)
             seeds = rng.integers(2**31 - 1, size=self.n_estimators).tolist()
 
-            X, settings, models = learn_from_reserve(self, X, codes, rng)
-            results, self.bags_ = best_bags(self, models, X, codes, seeds)
+            rows, settings, models = learn_from_reserve(self, X, codes, rng)
+            results, self.bags_ = best_bags(self, models, rows, codes, seeds)
             self.results_ = _with_settings(settings, results)
             self.best_index_ = int(np.argmin(results["rank"]))
             self.best_params_ = settings[self.best_index_]
 
-            votes = np.array([bag.votes(X) for bag in self.bags_])
+            notes += probe_bags(self.bags_, rows)
+            votes = np.array([bag.votes(rows) for bag in self.bags_])
             counted = out_of_bag & ~np.isin(np.arange(len(codes)), self.reserve_)
-            self.certificate_ = bag_certificate(
-                votes, codes, counted, len(models), self.delta, notes
+            self.certificate_ = examined(
+                bag_certificate(votes, codes, counted, len(models), self.delta, notes),
+                X,
+                self.classes_[codes],
+                *out_of_bag_errors(votes, codes, counted),
+                pairwise=get_tags(self).input_tags.pairwise,
             )
         return self
 

@@ -10,7 +10,7 @@ __all__ = ['NOTHING_ELSE_LEARNT', 'KERNEL_IS_FIXED', 'SHARED_PARAMETERS', 'SHARE
 
 # %% ../../nbs/17b_learners.ipynb #3822f732
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
@@ -29,6 +29,9 @@ from pbgd_lit.bounds.general import (
     check_delta,
     checked,
 )
+from ..checks.batches import batch_notes, check_transform
+from ..checks.doubts import examined
+from ..checks.leaks import warn_if_ranges_fit
 from pbgd_lit.inputs import (
     Result,
     Rows,
@@ -168,7 +171,7 @@ class Found(NamedTuple):
     move: Weights
     prior: Weights | None = None
     shift: float = 0.0
-    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
 
 
 def zero_offsets(kernel: Kernel, X: Any, y: Floats) -> Floats:
@@ -440,6 +443,7 @@ def divide(
         )
     else:
         fitted = fit_preprocessor(preprocessor, take(X, uncounted), labels[uncounted])
+        check_transform(fitted, X)
         seen = preprocess_rows(fitted, X, uncounted)
         kernels = candidate_kernels(options, seen.shape[1], seen)
     sample = Sample(X, y, uncounted, counted, fitted, kernels)
@@ -465,6 +469,8 @@ def plan_search(options: Options, sample: Sample, n_priors: int, seed: int) -> S
 class PBGD(Options, GaussianClassifier):
     """Split, search and certify."""
 
+    certificate_: Certificate
+
     def fit(self, X: Any, y: Any) -> Self:
         """Learn a classifier and its `certificate_` from independent rows."""
         _check_options(self)
@@ -477,9 +483,23 @@ class PBGD(Options, GaussianClassifier):
             notes += frozen_notes(self.preprocessor)
 
             sample = self._divide(X, labels, signs, int(seeds[0]))
+            notes += warn_if_ranges_fit(self, X, sample.counted)
             search = plan_search(self, sample, self._n_priors(), int(seeds[1]))
             found, X_counted = self._learn(sample, search)
-            self._certify(found, X_counted, sample, notes + found.notes)
+            second = self._certify(found, X_counted, sample) > 0
+            if sample.kernels[0].name == "callable":
+                predicted = self.classes_[second.astype(int)]
+                notes += batch_notes(self, take(X, sample.counted), predicted)
+            self.certificate_ = examined(
+                replace(
+                    self.certificate_, notes=notes + found.doubts, doubts=found.doubts
+                ),
+                X,
+                labels,
+                sample.counted,
+                second != (signs[sample.counted] > 0),
+                pairwise=self.kernel == "precomputed",
+            )
         return self
 
     def _divide(self, X: Table, labels: Any, y: Floats, seed: int) -> Sample:
@@ -495,26 +515,25 @@ class PBGD(Options, GaussianClassifier):
         """Return the winning posterior, and the preprocessed counted rows."""
         raise NotImplementedError
 
-    def _certify(
-        self, found: Found, X: Any, sample: Sample, notes: tuple[str, ...]
-    ) -> None:
+    def _certify(self, found: Found, X: Any, sample: Sample) -> Floats:
+        """Store the posterior and its bound, and return the counted rows' scores."""
         weights = found.move if found.prior is None else found.prior + found.move
-        kernel, margins = weights.kernel, sample.y[sample.counted] * weights.margins(X)
+        kernel, scores = weights.kernel, weights.margins(X)
         kl = found.move.squared_norm() / 2
         self.certificate_ = issue_certificate(
             kernel,
-            margins,
+            sample.y[sample.counted] * scores,
             sample.y,
             found.shift,
             self._assumptions(),
             kl=kl,
             delta=self.delta,
             n_candidates=count_candidates(self, sample, self._n_priors()),
-            notes=notes,
         )
         self.preprocessor_, self.counted_rows_ = sample.preprocessor, sample.counted
         self.weights_, self.prior_weights_ = weights, found.prior
         self.gamma_ = kernel.gamma if kernel.name in ("rbf", "poly") else None
+        return scores
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -6,7 +6,6 @@
 __all__ = ['FIXED_STEPS', 'SEARCH_IS_DECLARED', 'certify']
 
 # %% ../../nbs/19a_other_models.ipynb #d7b53681
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -16,12 +15,19 @@ from sklearn.svm import SVC, NuSVC
 
 from ..bounds.certificate import ONE_ATTEMPT, Certificate
 from ..bounds.general import Floats, check_choice, check_count, check_delta
-from ..inputs import as_table, signs_of
+from ..checks.batches import batch_notes
+from ..checks.doubts import examined
+from ..checks.leaks import warn_if_ranges_fit
+from ..inputs import as_table, in_fitted_order, signs_of
 from .gaussian import SHIFTS
 from .kernels import Kernel, check_kernel
 from .learners import PBGD, issue_certificate, tag_training_kernel
 from .line_search import line_search
-from .preprocessing import apply_preprocessor, warn_if_standardised
+from pbgd_lit.linear.preprocessing import (
+    apply_preprocessor,
+    transformed,
+    warn_if_standardised,
+)
 from .reading import USE_HOLDOUT, unwrap, weights_of
 from .stumps import StumpBoost, Stumps
 
@@ -69,23 +75,6 @@ def _kernels_tried(n_candidates: int | None, steps: list[Any], kernel: Kernel) -
             "advance. Values of C do not count."
         )
     return 1 if n_candidates is None else int(check_count("n_candidates", n_candidates))
-
-
-def _warn_if_ranges_fit(model: Any, X: Any) -> tuple[str, ...]:
-    """Warn if stump ranges are just the least and greatest values of these rows."""
-    if not isinstance(model, Stumps | StumpBoost):
-        return ()
-    rows, (low, high) = np.asarray(X, dtype=float), model.ranges
-    exact = np.all(rows.min(axis=0) == low) and np.all(rows.max(axis=0) == high)
-    # Whole numbers, or values that recur, may meet an honest range by chance.
-    lone = (rows == rows.max(axis=0)).sum(axis=0) == 1
-    if not (exact and np.any(lone & (rows.max(axis=0) % 1 != 0))):
-        return ()
-    note = (
-        "The stumps' ranges seem to come from these very rows, which voids the bound."
-    )
-    warnings.warn(note, stacklevel=3)
-    return (note,)
 
 # %% ../../nbs/19a_other_models.ipynb #bd58832f
 def _check_same_predictions(model: Any, X: Any, margins: Floats) -> None:
@@ -137,14 +126,14 @@ def certify(
     """
     check_choice("bound_on", bound_on, *SHIFTS)
     delta, shifts = float(check_delta(delta)), SHIFTS[bound_on]
+    X = given = as_table(in_fitted_order(model, X))
     steps, model = unwrap(model)
     _refuse_leaks(steps, model)
     precomputed = getattr(model, "kernel", None) == "precomputed"
-    X = as_table(X)
     notes = () if precomputed else warn_if_standardised(X)
     for step in steps:
-        notes += _warn_if_ranges_fit(step, X)
-        X = step.transform(X)
+        notes += warn_if_ranges_fit(step, X)
+        X = transformed(step, X)
     needs_rows = precomputed or callable(getattr(model, "kernel", None))
     prepare = (
         tag_training_kernel if precomputed else lambda X: apply_preprocessor(None, X)
@@ -157,6 +146,8 @@ def certify(
     found = line_search(weights, rows, signs, shifts, delta / (n_kernels * len(shifts)))
     margins = found.move.margins(rows)
     _check_same_predictions(model, X, margins)
+    if weights.kernel.name == "callable":
+        notes += batch_notes(model, X, model.predict(X))
     fixed = (
         "Only the weights were learnt from these rows. The feature map, with any "
         f"scaling or ranges, is one of {n_kernels} fixed without them."
@@ -170,7 +161,13 @@ def certify(
         kl=found.move.squared_norm() / 2,
         delta=delta,
         n_candidates=n_kernels * len(shifts),
-        notes=notes + _warn_if_ranges_fit(model, X),
+        notes=notes + warn_if_ranges_fit(model, X),
     )
     usual = (line for line in certificate.assumptions if line != ONE_ATTEMPT)
-    return replace(certificate, assumptions=(*usual, SEARCH_IS_DECLARED))
+    certificate = replace(certificate, assumptions=(*usual, SEARCH_IS_DECLARED))
+    labels, wrong = (
+        model.classes_[(signs > 0).astype(int)],
+        (margins > 0) != (signs > 0),
+    )
+    counted = np.arange(len(signs))
+    return examined(certificate, given, labels, counted, wrong, pairwise=precomputed)

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['LIMIT', 'MOST_CATEGORIES', 'SCALED_ON_THESE_ROWS', 'FROZEN_PART', 'reserve_size', 'AutoPreprocessor',
-           'fit_preprocessor', 'apply_preprocessor', 'preprocess_rows', 'looks_scaled', 'warn_if_standardised',
-           'frozen_notes']
+           'fit_preprocessor', 'transformed', 'apply_preprocessor', 'preprocess_rows', 'looks_scaled',
+           'warn_if_standardised', 'frozen_notes']
 
 # %% ../../nbs/14_preprocessing.ipynb #28e9dfa1
 import warnings
@@ -23,7 +23,16 @@ from sklearn.utils import check_array, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..bounds.general import Floats
-from ..inputs import Rows, Table, as_dense, check_table, is_sparse, take
+from ..estimators import parts_of
+from pbgd_lit.inputs import (
+    Rows,
+    Table,
+    as_dense,
+    check_table,
+    is_sparse,
+    own_copy,
+    take,
+)
 
 # %% ../../nbs/14_preprocessing.ipynb #5ae1a4e3
 def reserve_size(m: int) -> int:
@@ -206,9 +215,16 @@ def fit_preprocessor(preprocessor: Any, X: Table, y: Any) -> Any:
     return deepcopy(clone(preprocessor)).fit(X, y)
 
 
+def transformed(fitted: Any, X: Table) -> Any:
+    """Return the preprocessor's output, leaving X as it is."""
+    if fitted is None:
+        return X
+    return fitted.transform(X if isinstance(fitted, AutoPreprocessor) else own_copy(X))
+
+
 def apply_preprocessor(fitted: Any, X: Table) -> Any:
     """Return the rows as finite floats, dense or CSR."""
-    X = X if fitted is None else fitted.transform(X)
+    X = transformed(fitted, X)
     try:
         numbers = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
     except ValueError as error:
@@ -278,15 +294,7 @@ FROZEN_PART = (
 )
 
 
-def _has_frozen_part(thing: Any) -> bool:
-    if isinstance(thing, FrozenEstimator):
-        return True
-    if hasattr(thing, "get_params") and not isinstance(thing, type):
-        thing = thing.get_params(deep=False)
-    parts = list(thing.values()) if isinstance(thing, dict) else thing
-    return isinstance(parts, list | tuple) and any(map(_has_frozen_part, parts))
-
-
 def frozen_notes(*things: Any) -> tuple[str, ...]:
     """Return a note if any of these estimators or grids holds a frozen part."""
-    return (FROZEN_PART,) if _has_frozen_part(things) else ()
+    frozen = any(isinstance(part, FrozenEstimator) for part in parts_of(things))
+    return (FROZEN_PART,) if frozen else ()

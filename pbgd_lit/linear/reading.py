@@ -6,9 +6,12 @@
 __all__ = ['USE_HOLDOUT', 'unwrap', 'weights_of']
 
 # %% ../../nbs/17a_reading_models.ipynb #3df5c278
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.optimize import least_squares
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -48,6 +51,30 @@ def _flat(coef: Any) -> Floats:
     return np.array(as_dense(coef), dtype=float).ravel()
 
 
+def _scaled_gamma(svm: Any, kernel: Kernel) -> float:
+    """Find the gamma at which an SVM's weights give its own scores."""
+    support, coef = svm.support_vectors_, _flat(svm.dual_coef_)
+    rows = support[:: -(-support.shape[0] // 16)]
+    with warnings.catch_warnings(action="ignore"):  # these rows have no column names
+        scores = svm.decision_function(rows) - svm.intercept_[0]
+
+    def misfit(log_gamma: Any) -> Floats:
+        gamma = float(np.exp(log_gamma).item())
+        return np.asarray(
+            replace(kernel, gamma=gamma).gram(rows, support) @ coef - scores
+        )
+
+    typical = -np.log(support.shape[1] * (as_dense(rows).var() or 1.0))
+    starts = typical + np.linspace(-6, 6, 25)
+    for start in sorted(starts, key=lambda start: np.abs(misfit(start)).max()):
+        found = least_squares(
+            misfit, start, xtol=1e-15, ftol=None, gtol=None, method="trf"
+        )
+        if np.abs(found.fun).max() <= 1e-7 * max(np.abs(scores).max(), 1):
+            return float(np.exp(found.x[0]))
+    raise ValueError("This SVM's gamma cannot be read. Fit it with gamma as a number.")
+
+
 def _svm_kernel(svm: Any) -> Kernel:
     if callable(svm.kernel):
         return Kernel("callable", function=svm.kernel, intercept=True)
@@ -56,7 +83,13 @@ def _svm_kernel(svm: Any) -> Kernel:
             f"This SVM's {svm.kernel} kernel is not positive semi-definite, so no "
             f"PAC-Bayes bound holds for it. {USE_HOLDOUT}"
         )
-    return Kernel(svm.kernel, float(svm._gamma), svm.degree, svm.coef0, intercept=True)
+    kernel = Kernel(svm.kernel, 1.0, svm.degree, svm.coef0, intercept=True)
+    if svm.kernel == "precomputed":
+        return kernel
+    if svm.gamma == "scale":
+        return replace(kernel, gamma=_scaled_gamma(svm, kernel))
+    gamma = 1 / svm.n_features_in_ if svm.gamma == "auto" else svm.gamma
+    return replace(kernel, gamma=float(gamma))
 
 
 def weights_of(classifier: Any, X: Any = None) -> Weights:

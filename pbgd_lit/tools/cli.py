@@ -162,6 +162,15 @@ def make_parser() -> ArgumentParser:
         metavar="CERTIFICATE",
         help="JSON from fit --json, or a model",
     )
+    for opens_models in predict, verify:
+        opens_models.add_argument(
+            "--trust",
+            type=lambda names: names.split(","),
+            action="extend",
+            default=[],
+            metavar="TYPE,...",
+            help="let a model hold these types, which its refusal lists; repeatable",
+        )
     return parser
 
 

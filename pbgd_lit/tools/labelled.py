@@ -14,9 +14,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
-import numpy as np
 import pandas as pd
 
+from ..checks.cells import frame_cells
+from ..checks.copies import repeats
 from ..files import FilePath
 from pbgd_lit.tools.columns import (
     as_labels,
@@ -172,9 +173,9 @@ def signs_of_related_rows(X: pd.DataFrame, identifiers: pd.DataFrame) -> list[st
     signs = []
     headed = [name for name in X if re.search(r"(?i:(^|[\W_])id$)|[a-z]I[dD]$", name)]
     for name, column in [*identifiers.items(), *X[headed].items()]:
-        if repeats := column[column.notna() & (column != "")].duplicated().sum():
+        if again := column[column.notna() & (column != "")].duplicated().sum():
             signs.append(
-                f"{name!r} repeats an earlier value in {counted(repeats, 'row')}. If "
+                f"{name!r} repeats an earlier value in {counted(again, 'row')}. If "
                 "such rows are related, the guarantee does not hold: give it as "
                 "--groups."
             )
@@ -182,11 +183,7 @@ def signs_of_related_rows(X: pd.DataFrame, identifiers: pd.DataFrame) -> list[st
     detailed = copies > len(X) / 10 and X.nunique().max() > max(
         20, (len(X) - copies) / 2
     )
-    shuffle = np.random.default_rng(0).permutation  # shows how many chance would make
-    if (
-        detailed
-        and X.apply(lambda c: shuffle(c.to_numpy())).duplicated().sum() < copies / 10
-    ):
+    if detailed and repeats(frame_cells(X).values)[1] < copies / 10:
         signs.append(
             f"{copies:,} rows are exact copies of others. If they were copied rather "
             "than observed, the guarantee does not hold."

@@ -236,9 +236,11 @@ def report_html(
         + "<details><summary>The certificate as JSON</summary>"
         + f"<pre>{escape(c.to_json())}</pre></details>",
     }
+    if c.doubts:  # these would read as promises
+        sections |= {"What makes up the bound": "", "Each class": ""}
     body = [
         f"<h1>{escape(title)}</h1>",
-        paragraph(headline(c), "claim"),
+        paragraph(headline(c), "claim caveat" if c.doubts else "claim"),
         *(paragraph(caveat, "caveat") for caveat in caveats(c)),
         *(
             f"<h2>{name}</h2>\n{content}"
