@@ -52,7 +52,15 @@ def requirements(route: str) -> list[str]:
         "wheel": [wheel],
         "sdist": [str(next(DIST.glob("*.tar.gz")))],
         "git": [f"git+{ROOT.as_uri()}"],
-        "lowest": [wheel, *lowest, "pytest", "mpmath"],
+        "lowest": [
+            wheel,
+            *lowest,
+            "pytest",
+            "mpmath",
+            "polars",
+            "pyarrow",
+            "xgboost-cpu",
+        ],
     }
     if route not in routes:
         raise SystemExit(f"There is no route {route!r}; choose from {list(routes)}.")

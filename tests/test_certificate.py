@@ -3,13 +3,14 @@
 import json
 import math
 from dataclasses import FrozenInstanceError, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.optimize import brentq
 from scipy.stats import beta, norm
 
-from pbgd_lit import Certificate
+from pbgd_lit import Certificate, certify_holdout
 from pbgd_lit.bounds.certificate import ClassBound, percent
 
 
@@ -50,7 +51,7 @@ def test_json_round_trip(kl):
     recall = ClassBound.issue("é", "recall", np.int64(8), 10, 0.05)
     certificate = issue(kl=kl, m=np.int64(100), class_bounds=[recall], notes=["a note"])
     text = certificate.to_json()
-    assert json.loads(text, parse_constant=pytest.fail)["format_version"] == 1
+    assert json.loads(text, parse_constant=pytest.fail)["format_version"] == 2
     for stored in (text, "\ufeff" + text, text.encode("utf-16")):
         assert Certificate.from_json(stored) == certificate
     assert certificate.verify()
@@ -91,7 +92,9 @@ def test_a_bound_that_does_not_follow_fails_to_verify(change):
         (lambda r: r.update(m="100"), "'m' cannot be"),
         (lambda r: r.update(m=True), "'m' cannot be"),
         (lambda r: r.update(class_bounds=[3]), "not an object"),
-        (lambda r: r.update(format_version=2), "upgrade"),
+        (lambda r: r.update(format_version=3), "upgrade"),
+        (lambda r: r.pop("doubts"), "'doubts' is missing"),
+        (lambda r: r.update(doubts=[1]), "doubts must be text"),
         (lambda r: r.clear(), "not a certificate"),
     ],
 )
@@ -122,3 +125,27 @@ def test_labels_stay_text_in_html():
     bound = ClassBound.issue("<script>", "recall", 8, 10, 0.05)
     html = issue("test-set", class_bounds=[bound], notes=["<b>"])._repr_html_()
     assert "&lt;script&gt;" in html and "<script>" not in html and "<b>" not in html
+
+
+def screening(found):
+    """Certify a model that flags 250 of 1,000 rows, and so many of the 50 cases."""
+    y = np.repeat(["ill", "well"], [50, 950])
+    flagged = np.r_[:found, 50 : 300 - found]
+    predicted = np.where(np.isin(np.arange(1000), flagged), "ill", "well")
+    order = np.random.default_rng(0).permutation(1000)
+    return certify_holdout(
+        SimpleNamespace(predict=np.asarray), predicted[order], y[order]
+    )
+
+
+def test_a_screening_model_leads_with_its_useful_claims():
+    useful, blind = screening(found=48), screening(found=12)
+    assert useful.vacuous and blind.vacuous and "says nothing useful" in str(blind)
+    text = " ".join(str(useful).split())
+    least = percent(beta.ppf(0.05 / 4, 48, 3), math.floor)
+    assert text.startswith(
+        f"With 95% confidence, this model's recall of ill is at least {least}"
+    )
+    assert (
+        "As an error rate, that is no better" in text and "nothing useful" not in text
+    )

@@ -24,10 +24,10 @@ from pbgd_lit import (
     save_model,
 )
 from pbgd_lit.bounds.kl import kl_bound
+from pbgd_lit.checks.order import chance_of_order
 from pbgd_lit.datasets import make_waveform
 from pbgd_lit.tools import report
 from pbgd_lit.tools.cli import main
-from pbgd_lit.tools.commands import chance_of_order
 from pbgd_lit.tools.report import running_totals
 
 waves, signs = make_waveform(80, random_state=0)

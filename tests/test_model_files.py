@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 import skops.io
 from scipy import sparse
-from sklearn.exceptions import NotFittedError
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -18,6 +20,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 from pbgd_lit import (
     PBGD1,
@@ -137,7 +140,7 @@ def test_foreign_newer_and_edited_files(model, path):
         "not a pbgd_lit model": b"",
         "pickle": pickle.dumps(model),
         "archive is not a pbgd_lit": skops.io.dumps(PRIOR),
-        "version 2.*upgrade": with_manifest(model, 2),
+        "version 3.*upgrade": with_manifest(model, 3),
     }
     model.certificate_ = replace(model.certificate_, risk_bound=0.01)
     refusals["does not follow"] = with_manifest(model, 1)
@@ -163,3 +166,55 @@ def test_damage_is_refused_or_harmless(model, path):
             else:
                 assert np.array_equal(again.predict_proba(X), model.predict_proba(X))
     assert refusals > 40
+
+
+TABLE = pd.DataFrame(X).add_prefix("x")
+
+
+@pytest.mark.parametrize("true", [True, np.True_])
+def test_an_index_and_boolean_keys_come_back(true, path):
+    weights, columns = {true: 3, not true: 1}, TABLE.columns[:9]
+    pick = make_column_transformer((StandardScaler(), columns))
+    inner = make_pipeline(pick, LogisticRegression(class_weight=weights))
+    model = CertifiedClassifier(inner, class_weight=weights, random_state=0)
+    save_model(model.fit(TABLE, y > 0), path)
+    again = load_model(path)
+    assert again.class_weight == again.estimator[-1].class_weight == weights
+    assert np.array_equal(again.predict_proba(TABLE), model.predict_proba(TABLE))
+    assert again.fit(TABLE, y > 0).certificate_ == model.certificate_
+    assert pick.transformers[0][2] is columns
+
+
+def test_parts_from_another_scikit_learn(path, monkeypatch):
+    inner = make_pipeline(StandardScaler(), LogisticRegression())
+    model = CertifiedClassifier(inner, random_state=0).fit(TABLE, y)
+    expected = model.predict(TABLE)
+
+    def save_as_older():
+        with monkeypatch.context() as patch:
+            patch.setattr(sklearn.base, "__version__", "1.0.2")
+            save_model(model, path)
+
+    save_as_older()
+    with pytest.warns(InconsistentVersionWarning):
+        assert np.array_equal(load_model(path).predict(TABLE), expected)
+    del model.estimator_[0].with_std  # as if it had had another name then
+    save_as_older()
+    with pytest.raises(ValueError, match=f"1.0.2.*{sklearn.__version__}.*with_std"):
+        load_model(path)
+
+
+def test_trees_on_the_command_line(path, tmp_path, capsys):
+    model = CertifiedClassifier(DecisionTreeClassifier(), random_state=0).fit(TABLE, y)
+    tree = "sklearn.tree._tree.Tree"
+    save_model(model, path, trusted=[tree])
+    TABLE.to_csv(rows := tmp_path / "rows.csv", index=False)
+    for command in ["verify", str(path)], ["predict", str(path), str(rows)]:
+        assert main([*command, "--trust", "other.Type"]) == 1
+        assert capsys.readouterr().err.endswith(f"--trust {tree}\n")
+        assert main([*command, "--trust", f"other.Type,{tree}"]) == 0
+        printed = capsys.readouterr().out
+    assert (
+        pd.read_csv(io.StringIO(printed)).prediction.tolist()
+        == model.predict(TABLE).tolist()
+    )

@@ -88,6 +88,9 @@ def test_modules_import_only_earlier_chapters_and_no_notebook_tools():
             module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
             chapters[module], paths[module] = source[1], path
     assert "pbgd_lit.datasets" in chapters
+    for module in chapters:  # the checks are read late, and every learner runs them
+        if module.startswith("pbgd_lit.checks."):
+            chapters[module] = f"10c_{chapters[module]}"
     forbidden = [
         (module, imported)
         for module, path in paths.items()

@@ -32,8 +32,10 @@ def ask(method: Callable[[Any], Any], X: Any, rows: Rows) -> NDArray[Any]:
             answers = np.asarray(as_dense(method(own_copy(take(X, rows)))))
         return answers.reshape(len(rows), -1)
     except Exception as error:  # whatever the user's model raises
+        if len(rows) == 1:
+            return ask(method, X, rows.repeat(2))[:1]
         raise ValueError(
-            f"The model fails on a batch of {len(rows)} of the rows that it took "
+            "The model fails on a small batch of the rows that it took all "
             f"together ({' '.join(str(error).split())[:200]}). {BY_ROW}"
         ) from error
 

@@ -25,6 +25,7 @@ import pandas as pd
 import sklearn
 import skops.io
 from sklearn.base import BaseEstimator
+from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from ..bounds.certificate import Certificate
@@ -226,6 +227,9 @@ def storable(model: Any) -> Any:
     """Return a copy of a model that means the same, and that skops can store."""
     model = deepcopy(model)
     for thing in list(objects_in(model)):
+        request = isinstance(thing, MetadataRequest) or hasattr(thing, "add_request")
+        if request and not isinstance(getattr(thing, "owner", ""), str):
+            thing.owner = type(thing.owner).__name__  # it points back at its estimator
         if isinstance(entries := getattr(thing, "__dict__", thing), dict):
             pairs = list(entries.items())
             entries.clear()
