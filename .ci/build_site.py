@@ -26,6 +26,7 @@ PARTS = {
     "Guarantees in practice": "3*.ipynb",
     "Experiments": "4*.ipynb",
     "Tools": "5*.ipynb",
+    "Checks": "6*.ipynb",
     "Reference": "9*.ipynb",
 }
 

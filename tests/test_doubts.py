@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -28,6 +29,7 @@ from pbgd_lit import (
     certify,
     certify_holdout,
     load_model,
+    plot_certificates,
     read_table,
     save_model,
 )
@@ -77,6 +79,7 @@ def fitted(model):
     return lambda X, y: model.set_params(random_state=0).fit(X, y).certificate_
 
 
+BY_A = SimpleNamespace(predict=lambda X: np.where(X.a > 0, "yes", "no"))
 EARLIER = LogisticRegression().fit(*rows(seed=9))
 WAYS = {
     "default": by_default,
@@ -92,7 +95,7 @@ MISTAKES = {
     "copies.*exactly 2 times.*groups": repeated(2),
     "copies.*exactly 3 times": repeated(3),
     "'yes'.*upsampled.*class_weight": upsampled(),
-    "drift.*order of the rows": drifting(),
+    "drift.*order of the table": drifting(),
 }
 
 
@@ -249,10 +252,9 @@ def test_dates_give_the_order_of_a_shuffled_table(clock):
     X, y = drifting()
     order = np.random.default_rng(0).permutation(400)
     X, y = X.assign(when=CLOCKS[clock]).iloc[order], y[order]
-    model = SimpleNamespace(predict=lambda X: np.where(X.a > 0, "yes", "no"))
-    assert "order of 'when'" in certify_holdout(model, X, y).doubts[0]
+    assert "order of 'when'" in certify_holdout(BY_A, X, y).doubts[0]
     born = X.rename(columns={"when": "date of birth"})
-    assert certify_holdout(model, born, y).doubts == ()
+    assert certify_holdout(BY_A, born, y).doubts == ()
 
 
 def test_other_clocks():
@@ -262,14 +264,13 @@ def test_other_clocks():
     assert (
         "'week'"
         in certify_holdout(
-            SimpleNamespace(predict=lambda X: np.where(X.a > 0, "yes", "no")),
+            BY_A,
             newest_first,
             y[::-1],
         ).doubts[0]
     )
     numbered = X.assign(serial=np.arange(400))
-    model = SimpleNamespace(predict=lambda X: np.where(X.a > 0, "yes", "no"))
-    assert "order of the rows" in certify_holdout(model, numbered, y).doubts[0]
+    assert "order of the table" in certify_holdout(BY_A, numbered, y).doubts[0]
 
 
 def test_the_tests_of_order_keep_their_levels():
@@ -327,6 +328,7 @@ def test_the_command_line(sign, method, tmp_path, monkeypatch, capsys):
 def test_a_file_s_unused_dates_give_the_order(tmp_path, capsys):
     X, y = drifting()
     table = X.assign(time=CLOCKS["text"], label=y).sample(frac=1, random_state=0)
+    table.loc[[0, 1], "time"] = ["1700-01-01 00:00:00.1234567", None]
     table.to_csv(tmp_path / "t.csv", index=False)
     assert main(["fit", str(tmp_path / "t.csv"), "--json", "--quiet"]) == 0
     assert "order of 'time'" in json.loads(capsys.readouterr().out)["doubts"][0]
@@ -368,3 +370,77 @@ def test_doubts_stay_text_and_are_saved(tmp_path):
 def test_a_small_run_of_the_study(mistake):
     (cell,) = mistakes.mistake_cell("P2", 1000, mistake, "tree", 4, first_seed=0)
     assert cell["doubted"] >= 3 and cell["caught"] == cell["false"]
+
+
+UNEVEN = np.random.default_rng(0).uniform(1, 9, 400).cumsum()
+SIDE_COLUMNS = {
+    "OrderDate": DAYS.strftime("%m/%d/%Y"),
+    "ordered": DAYS.strftime("%d.%m.%Y"),
+    "created_at": UNEVEN,
+    "invoice": UNEVEN.astype(int),
+    "quarter": np.arange(400) // 100,
+    "year": 2023 + np.arange(400) // 300,
+    "signup": np.random.default_rng(0).permutation(DAYS),
+}
+
+
+@pytest.mark.parametrize("name", SIDE_COLUMNS)
+def test_no_column_of_times_hides_drift(name):
+    X, y = drifting()
+    X[name] = SIDE_COLUMNS[name]
+    assert "drift" in certify_holdout(BY_A, X, y).doubts[0]
+
+
+def test_a_sorted_feature_that_may_follow_time_is_named():
+    X, y = drifting()
+    certificate = certify_holdout(BY_A, X.assign(mileage=UNEVEN), y)
+    assert not certificate.doubts and "sorted by 'mileage'" in certificate.notes[0]
+
+
+@pytest.mark.parametrize("key", [np.r_[np.nan, :299], UNEVEN[:300]])
+def test_nor_does_an_identifier_with_a_gap_or_fractions_hide_copies(key):
+    X, y = repeated(2)
+    assert "copies" in certify_holdout(BY_A, X.assign(key=key), y).doubts[0]
+
+
+def test_held_out_rows_with_every_class_resampled():
+    X, y = rows(500)
+    drawn = X.groupby(y).sample(300, replace=True, random_state=0).index
+    assert "resampled" in certify_holdout(BY_A, X.loc[drawn], y[drawn]).doubts[0]
+
+
+def test_small_counts_in_one_class_are_not_upsampling():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=500)
+    x = np.where(y, rng.lognormal(7, 1.5, 500).round(), rng.poisson(3, 500))
+    assert tree(x[:, None], y).doubts == ()
+
+
+def test_rows_of_rare_types_are_read():
+    X, y = repeated(2)
+    ends = pd.Series([pd.Timestamp.min, pd.Timestamp.max] * 150)
+    lists = pl.Series([[1, 2]] * 300).to_pandas(use_pyarrow_extension_array=True)
+    whole = (1000 * X).to_numpy()
+    model = SimpleNamespace(predict=lambda X: ["no"] * len(X))
+    for form in (
+        X.assign(z=ends.groupby(X.a).transform("first")),
+        X.assign(z=lists),
+        whole.astype(">i4"),
+        whole.astype(">f8"),
+        X.to_records(index=False),
+    ):
+        assert "150 distinct" in certify_holdout(model, form, y).doubts[0]
+
+
+def test_a_withdrawn_bound_is_not_drawn():
+    both = {"copied": tree(*repeated(2)), "honest": tree(*rows())}
+    ax = plot_certificates(both, ax=Figure().subplots())
+    assert [bar.get_width() for bar in ax.patches] == [0, both["honest"].risk_bound]
+    assert ax.texts[0].get_text() == "withdrawn"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_wrapped_learner_s_doubt_is_not_the_wrapper_s():
+    X, y = repeated(2)
+    model = CertifiedClassifier(PBGD1(kernel="linear"), random_state=0)
+    assert model.fit(X, y, groups=X.a + 10 * X.b).certificate_.doubts == ()

@@ -243,3 +243,10 @@ def test_the_functions_leave_x_alone_too():
     certify_holdout(scaled.fit(*rows(1)), given, Y)
     certify(piped(Normalizer(copy=False)).fit(X.copy(), Y), given, Y)
     assert np.array_equal(given, X)
+
+
+def test_flagging_the_top_of_a_batch_is_refused():
+    scores = np.random.default_rng(0).normal(size=(20_000, 1))
+    top = SimpleNamespace(predict=lambda X: X[:, 0] > np.quantile(X, 0.99))
+    with pytest.raises(ValueError, match="batch"):
+        certify_holdout(top, scores, scores[:, 0] > 2.3)

@@ -87,7 +87,7 @@ def plot_certificates(
     Parameters
     ----------
     certificates : dict
-        From names to certificates.
+        From names to certificates. One with doubts is marked as withdrawn.
     ax : matplotlib Axes, optional
         Where to draw.
 
@@ -100,15 +100,19 @@ def plot_certificates(
             "certificates is empty; give a dict from names to certificates."
         )
     ax, places = axes_or_new(ax), range(len(certificates))
-    bounds = [c.risk_bound for c in certificates.values()]
+    bounds = [0 if c.doubts else c.risk_bound for c in certificates.values()]
     bars = ax.barh(places, bounds, color="#56B4E9", label="bound for predict")
-    ax.bar_label(bars, [percent(bound) for bound in bounds], padding=3)
-    risks = [c.empirical_risk for c in certificates.values()]
+    said = [
+        "withdrawn" if c.doubts else percent(c.risk_bound)
+        for c in certificates.values()
+    ]
+    ax.bar_label(bars, said, padding=3)
+    risks = [np.nan if c.doubts else c.empirical_risk for c in certificates.values()]
     ax.plot(risks, places, "D", color="black", label="empirical risk", clip_on=False)
     ax.set_yticks(places, [literal(name) for name in certificates])
     ax.set(
         xlabel="error rate",
-        xlim=(0, 1.15 * max(bounds)),
+        xlim=(0, 1.15 * max(bounds) or 1),
         ylim=(len(bounds) - 0.5, -0.5),
     )
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)

@@ -104,8 +104,9 @@ def batch_notes(model: Any, X: Any, predicted: NDArray[Any]) -> tuple[str, ...]:
     """Refuse a model that predicts rows alone otherwise than it did all together."""
     if is_known(model):
         return ()
-    n = len(predicted)
-    rows = np.random.default_rng(0).choice(n, min(n, 200), replace=False)
+    shuffled = pd.Series(predicted).sample(frac=1, random_state=0)
+    turns = shuffled.groupby(pd.factorize(shuffled)[0]).cumcount()
+    rows = turns.sort_values(kind="stable").index[:200].to_numpy()
     try:
         take(X, rows)
     except (TypeError, LookupError, ValueError):  # a dict of inputs or a loader, say

@@ -35,6 +35,7 @@ def as_times(column: pd.Series) -> Floats | None:
         column = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
     if column.isna().mean() > 0.5:
         return None
+    column = column.dt.as_unit("us")  # nanoseconds span only 292 years
     return np.asarray((column - column.min()).dt.total_seconds(), dtype=float)
 
 
@@ -42,8 +43,8 @@ def as_codes(column: pd.Series) -> tuple[Rows, list[Any]]:
     """Return each cell's position among the distinct cells, and those."""
     try:
         codes, distinct = pd.factorize(column.array)
-    except TypeError:  # cells such as lists, dicts or images
-        codes, distinct = pd.factorize(column.map(joblib.hash).array)
+    except (TypeError, NotImplementedError):  # cells such as lists, dicts or images
+        codes, distinct = pd.factorize(pd.Index(map(joblib.hash, column.tolist())))
     words = [*distinct.tolist(), None]  # a gap has the code -1
     order = np.random.default_rng(0).permutation(len(words))
     return np.argsort(order)[codes], [words[k] for k in order]
@@ -64,13 +65,17 @@ class Cells:
 
     @cached_property
     def naming(self) -> NDArray[np.bool_]:
-        """Mark the columns of whole numbers or dates that hardly ever repeat."""
-        top = np.sort(self.values[:64].astype(float), axis=0)  # rules out most, cheaply
-        whole = (top == np.round(top)).all(axis=0)
-        whole[list(self.dates)] = True
-        naming = whole & ((top[1:] == top[:-1]).sum(axis=0) <= len(top) / 8)
+        """Mark the columns that are whole, dates or rising, and hardly ever repeat."""
+        top = self.values[:64].astype(float)  # rules out most columns, cheaply
+        serial = ((top == np.round(top)) | np.isnan(top)).all(axis=0)
+        serial |= (top[1:] > top[:-1]).all(axis=0) & (len(top) >= 16)
+        serial[list(self.dates)] = True
+        top.sort(axis=0)
+        naming = serial & ((top[1:] == top[:-1]).sum(axis=0) <= len(top) / 8)
+        half = len(self.values) / 2
         for j in np.flatnonzero(naming):
-            naming[j] = len(pd.unique(self.values[:, j])) >= 0.95 * len(self.values)
+            filled = self.values[pd.notna(self.values[:, j]), j]
+            naming[j] = len(pd.unique(filled)) >= 0.95 * max(len(filled), half)
         return np.asarray(naming)
 
 
@@ -108,6 +113,9 @@ def frame_cells(frame: pd.DataFrame) -> Cells:
 def cells_of(X: Any, n_rows: int) -> Cells | None:
     """Return any kind of rows as numbers, or None if we cannot read them."""
     X = as_pandas(X)
+    if isinstance(X, np.ndarray):
+        X = X if X.dtype.isnative else X.astype(X.dtype.newbyteorder("="))
+        X = pd.DataFrame(X) if X.dtype.names else X
     if is_sparse(X):
         return sparse_cells(X) if X.shape[0] == n_rows else None
     if not isinstance(X, pd.DataFrame | pd.Series | list | tuple):

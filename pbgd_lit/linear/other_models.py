@@ -29,7 +29,7 @@ from pbgd_lit.linear.preprocessing import (
     warn_if_standardised,
 )
 from .reading import USE_HOLDOUT, unwrap, weights_of
-from .stumps import StumpBoost, Stumps
+from .stumps import Stumps
 
 # %% ../../nbs/19a_other_models.ipynb #4bda481c
 FIXED_STEPS = (Normalizer, PolynomialFeatures, Stumps)

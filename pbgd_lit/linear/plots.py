@@ -97,7 +97,8 @@ def plot_bound_against_norm(model: PBGD, X: Any, y: Any, *, ax: Any = None) -> A
         norms, kl_bound(risks, kl, c.m, c.delta / c.n_candidates), label="Gibbs bound"
     )
     ax.plot(norms, risks, "--", label="empirical risk")
-    ax.plot(np.sqrt(squared), c.gibbs_bound, "ko", label="the certificate")
+    name = "the certificate" + " (withdrawn)" * bool(c.doubts)
+    ax.plot(np.sqrt(squared), c.gibbs_bound, "ko", label=name)
     ax.set(xlabel="norm of w", ylabel="risk", ylim=(0, None))
     ax.legend()
     return ax

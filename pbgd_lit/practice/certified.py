@@ -264,13 +264,11 @@ class CertifiedClassifier(WrappedModel):
             None if units is None else group_codes(units[rows], len(rows))
             for rows in (train, held)
         )
-        model = train_model(
-            model,
-            take(seen, train),
-            labels[train],
-            self.class_weight,
-            train_groups,
-        )
+        with warnings.catch_warnings():  # a model's own certificate is not ours
+            warnings.filterwarnings("ignore", "The certificate is withdrawn")
+            model = train_model(
+                model, take(seen, train), labels[train], self.class_weight, train_groups
+            )
         predicted = predicted_labels(model, X_held := take(seen, held))
         notes += warn_if_ranges_fit(self.estimator, X)
         notes += batch_notes(model, X_held, predicted)

@@ -177,8 +177,8 @@ def with_dates(table: LoadedTable) -> pd.DataFrame:
     cells = frame_cells(others.mask(others == ""))
     if (j := clock_of(cells)) is None or j not in cells.dates:
         return table.X
-    dates = pd.to_datetime(cells.values[:, j], unit="s")
-    return table.X.set_axis(dates.rename(cells.names[j]))
+    dates = (1e6 * cells.values[:, j]).astype("datetime64[us]")
+    return table.X.set_axis(pd.DatetimeIndex(dates, name=cells.names[j]))
 
 
 def fit_table(table: LoadedTable, reading: Reading, arguments: Namespace) -> Any:
@@ -319,4 +319,5 @@ def verify(arguments: Namespace) -> None:
     checked = (
         "Verified: the bounds follow from the figures. This checks the arithmetic only."
     )
-    say(f"{checked}\n\n{certificate}", sys.stdout)
+    parts = [checked, str(certificate)]
+    say("\n\n".join(reversed(parts) if certificate.doubts else parts), sys.stdout)
