@@ -10,7 +10,7 @@ RUNNABLE = $(basename $(notdir $(shell grep -l '= experiment_arguments' pbgd_lit
 BENCHMARKS = $(foreach name,$(RUNNABLE),$(if $(findstring speed,$(name)),$(name)))
 EXPERIMENTS = $(filter-out $(BENCHMARKS),$(RUNNABLE))
 OPTIONS = $(if $(TASKS),--tasks $(TASKS)) $(if $(OUT),--out "$(OUT)") $(if $(filter-out 0,$(FRESH)),--fresh)
-NOTEBOOKS = $(wildcard nbs/*.ipynb nbs/tutorials/*.ipynb)
+NOTEBOOKS = $(wildcard nbs/*.ipynb nbs/*/*.ipynb)
 
 .PHONY: help demo test lint export outputs docs lab reproduce bench package
 

@@ -19,7 +19,10 @@ README_HEADER = "<!-- Written by `make export` from nbs/index.ipynb. Edit that. 
 def export_package() -> None:
     """Export every notebook, and remove modules whose notebook is gone."""
     before = {path: path.stat().st_mtime_ns for path in PACKAGE.rglob("*.py")}
-    for notebook in sorted(NOTEBOOKS.glob("*.ipynb")):
+    for notebook in [
+        NOTEBOOKS / "index.ipynb",
+        *sorted(NOTEBOOKS.glob("[!.]*/*.ipynb")),
+    ]:
         nb_export(str(notebook))
     for module in PACKAGE.rglob("*.py"):
         stale = module.stat().st_mtime_ns == before.get(module)

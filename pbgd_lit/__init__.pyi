@@ -17,7 +17,7 @@ from .bounds.kl import log_xi as log_xi
 from .bounds.kl import mcallester_bound as mcallester_bound
 from .bounds.plots import plot_bounds as plot_bounds
 from .bounds.plots import plot_certificates as plot_certificates
-from .linear.other_models import certify as certify
+from .practice.other_models import certify as certify
 from .linear.pbgd1 import PBGD1 as PBGD1
 from .linear.pbgd2 import PBGD2 as PBGD2
 from .linear.pbgd3 import PBGD3 as PBGD3
