@@ -9,16 +9,14 @@ __all__ = ['GERMAIN_TASKS', 'LOBAG_TASKS', 'make_p2', 'make_waveform', 'Task', '
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.datasets import fetch_openml
 
 from .checks.inputs import make_generator
+from .experiments.sources import SOURCES, read_source
 
 # %% ../nbs/experiments/01_datasets.ipynb #39d768cd
 def make_p2(
@@ -81,116 +79,6 @@ def make_waveform(
     outer = np.maximum(6 - abs(position - np.where(y == 1, 7, 15)[:, None]), 0)
     middle = np.maximum(6 - abs(position - 11), 0)
     return share * outer + (1 - share) * middle + rng.normal(size=outer.shape), y
-
-# %% ../nbs/experiments/01_datasets.ipynb #d5f5d8c9
-class _Source(NamedTuple):
-    """Where a data set is found, and who made it."""
-
-    openml_id: int
-    n_attributes: int
-    credit: str
-
-
-_SOURCES = {
-    "usvotes": _Source(
-        56, 16, "Congressional Quarterly Almanac; J. Schlimmer (UCI 105)"
-    ),
-    "credit_a": _Source(29, 15, "J. R. Quinlan (UCI 27)"),
-    "glass": _Source(41, 9, "B. German; V. Spiehler (UCI 42)"),
-    "haberman": _Source(43, 3, "S. J. Haberman; T.-S. Lim (UCI 43)"),
-    "heart": _Source(
-        194, 13, "R. Detrano, A. Janosi, W. Steinbrunn, M. Pfisterer (UCI 45)"
-    ),
-    "sonar": _Source(40, 60, "R. P. Gorman, T. Sejnowski (UCI 151)"),
-    "breast_cancer": _Source(
-        15,
-        9,
-        "W. H. Wolberg, O. Mangasarian, University of Wisconsin Hospitals (UCI 15)",
-    ),
-    "tic_tac_toe": _Source(50, 9, "D. Aha (UCI 101)"),
-    "ionosphere": _Source(59, 34, "V. Sigillito et al. (UCI 52)"),
-    "wdbc": _Source(1510, 30, "W. H. Wolberg, W. N. Street, O. Mangasarian (UCI 17)"),
-    "mnist": _Source(554, 784, "Y. LeCun, C. Cortes, C. Burges"),
-    "letter": _Source(6, 16, "D. Slate (UCI 59)"),
-    "adult": _Source(1590, 14, "B. Becker, R. Kohavi (UCI 2)"),
-    "mushroom": _Source(24, 22, "Audubon Society Field Guide; J. Schlimmer (UCI 73)"),
-    "landsat": _Source(182, 36, "A. Srinivasan, Statlog (UCI 146)"),
-    "spambase": _Source(
-        44, 57, "M. Hopkins, E. Reeber, G. Forman, J. Suermondt (UCI 94)"
-    ),
-    "musk": _Source(1116, 166, "D. Chapman, A. Jain; T. Dietterich (UCI 75)"),
-}
-
-# %% ../nbs/experiments/01_datasets.ipynb #bab7ddcd
-_OPENML_CLASSES = {
-    "glass": {
-        "build wind float": "1",
-        "build wind non-float": "2",
-        "vehic wind float": "3",
-        "containers": "5",
-        "tableware": "6",
-        "headlamps": "7",
-    },
-    "sonar": {"Mine": "M", "Rock": "R"},
-    "breast_cancer": {"benign": "2", "malignant": "4"},
-    "wdbc": {"1": "B", "2": "M"},
-}
-_OPENML_IDENTIFIERS = ["ID", "molecule_name", "conformation_name"]
-
-
-def _class_names(labels: pd.Series) -> pd.Series:
-    """Spell classes as plain text, so that 3, 3.0 and '3.' are all '3'."""
-    return labels.astype(str).str.strip().str.replace(r"\.0*$", "", regex=True)
-
-
-def _plain_column(column: pd.Series) -> pd.Series:
-    """Turn OpenML's categories into numbers where they are numbers, or else text."""
-    if not isinstance(column.dtype, pd.CategoricalDtype):
-        return column
-    values = column.astype(object)
-    try:
-        return pd.to_numeric(values)
-    except ValueError:
-        return values
-
-# %% ../nbs/experiments/01_datasets.ipynb #11e41eea
-def _download(name: str) -> tuple[pd.DataFrame, pd.Series]:
-    """Fetch a data set through scikit-learn's cache of OpenML."""
-    number = _SOURCES[name].openml_id
-    try:
-        X, labels = fetch_openml(
-            data_id=number, as_frame=True, return_X_y=True, parser="liac-arff"
-        )
-    except OSError as error:
-        raise OSError(
-            f"Cannot download {name} (OpenML id {number}): {error}. Go online once, "
-            f"or set PBGD_LIT_DATA to a folder that holds {name}.csv.gz."
-        ) from error
-    X = X.drop(columns=_OPENML_IDENTIFIERS, errors="ignore").apply(_plain_column)
-    return X, _class_names(labels).replace(_OPENML_CLASSES.get(name, {}))
-
-
-def _read_file(name: str, folder: str) -> tuple[pd.DataFrame, pd.Series]:
-    """Read a data set from the user's folder."""
-    for path in Path(folder, f"{name}.csv.gz"), Path(folder, f"{name}.csv"):
-        if path.is_file():
-            table = pd.read_csv(path, keep_default_na=False, na_values=["", "?"])
-            return table.iloc[:, :-1], _class_names(table.iloc[:, -1])
-    raise FileNotFoundError(
-        f"PBGD_LIT_DATA is {folder}, which has no {name}.csv.gz. "
-        "Put the file there, or unset the variable to download it from OpenML."
-    )
-
-
-@cache
-def _read(name: str, folder: str | None) -> tuple[pd.DataFrame, pd.Series]:
-    """Read a data set once in each process."""
-    X, labels = _read_file(name, folder) if folder else _download(name)
-    if X.shape[1] != (expected := _SOURCES[name].n_attributes):
-        raise ValueError(
-            f"{name} should have {expected} attributes, but this copy has {X.shape[1]}."
-        )
-    return X, labels
 
 # %% ../nbs/experiments/01_datasets.ipynb #e6b759f7
 _Labelled = tuple[pd.DataFrame, NDArray[np.int64]]
@@ -367,7 +255,7 @@ def _generate(name: str, n_rows: int, rng: np.random.Generator) -> _Labelled:
 # %% ../nbs/experiments/01_datasets.ipynb #cf2d98c4
 def _apply_rule(rule: _Rule) -> _Labelled:
     """Read a rule's data set, and keep and label the rows that it names."""
-    X, labels = _read(rule.source, os.environ.get("PBGD_LIT_DATA"))
+    X, labels = read_source(rule.source, os.environ.get("PBGD_LIT_DATA"))
     positive, negative = rule.positive.split(), rule.negative.split()
     if absent := sorted({*positive, *negative} - set(labels)):
         raise ValueError(
@@ -415,5 +303,5 @@ def load_task(name: str) -> Task:
         raise ValueError(
             f"This copy of {rule.source} has only {len(y)} rows for {name}."
         )
-    credit = _SOURCES[rule.source].credit
+    credit = SOURCES[rule.source].credit
     return Task(name, X, y, rule.n_train, n_test, credit, rule.wording, rule.guessed)

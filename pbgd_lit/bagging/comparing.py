@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import bdtr, chdtrc
 
 from .decomposition import shared_codes
+from ..bounds.arguments import check_delta
 from ..bounds.binomial import binomial_bound, binomial_lower_bound
-from ..bounds.general import check_delta
 
 # %% ../../nbs/3_bagging/06_comparing_classifiers.ipynb #9aa4489a
 @dataclass(frozen=True)

@@ -16,8 +16,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
-from .squared import Mask, Terms, squared_terms
-from ..bounds.general import Floats, check_choice
+from .squared import Terms, squared_terms
+from ..bounds.arguments import Floats, check_choice
+from ..checks.inputs import Mask
 
 Codes = NDArray[np.integer[Any]]  # labels, as positions in the list of classes
 Loss = Literal["zero_one", "squared"]

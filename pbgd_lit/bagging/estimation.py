@@ -16,7 +16,7 @@ from sklearn.utils import column_or_1d
 
 from .bags import Counts, check_whole, draw_bootstraps, fit_voter
 from .decomposition import Decomposition, Loss, decompose
-from ..bounds.general import check_choice
+from ..bounds.arguments import check_choice
 from pbgd_lit.checks.inputs import (
     Table,
     as_labels,

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .lobag import LobagClassifier
 from .search import TERMS
-from ..bounds.general import check_choice
+from ..bounds.arguments import check_choice
 from ..bounds.plots import axes_or_new, literal
 
 if TYPE_CHECKING:

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .decomposition import Codes, tally, zero_one_terms
-from .squared import Mask
-from ..checks.inputs import Rows
+from ..checks.inputs import Mask, Rows
 
 Criterion = Literal["bias", "error"]
 Results = dict[str, NDArray[Any]]  # columns, with an entry for each setting

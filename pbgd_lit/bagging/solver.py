@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -22,7 +22,7 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from .bags import Counts, split_work
 from .decomposition import Codes
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..checks.inputs import Rows, Table, parallel_map
 
 # %% ../../nbs/3_bagging/53_bags_of_svms.ipynb #65ae5b3a

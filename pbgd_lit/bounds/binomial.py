@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincc, betainccinv
 
-from .general import Floats, check_count, check_delta, interval_end
+from .arguments import Floats, check_count, check_delta
+from .general import interval_end
 from .kl import round_up
 
 # %% ../../nbs/1_bounds/04_test_set.ipynb #84053a6d

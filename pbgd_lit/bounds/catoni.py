@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit, softmax
 
-from .general import Floats, check_bound_arguments, checked
+from .arguments import Floats, check_bound_arguments, checked
 from .kl import round_up
 
 # %% ../../nbs/1_bounds/03_catoni.ipynb #e0ca5fd3

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr, gammaincc, gammaln, rel_entr
 
-from pbgd_lit.bounds.general import (
+from pbgd_lit.bounds.arguments import (
     Floats,
-    Side,
     check_bound_arguments,
     check_choice,
     check_count,
     check_nats,
     check_rate,
 )
+from .general import Side
 
 # %% ../../nbs/1_bounds/02_kl_bound.ipynb #01c1b374
 def _entropy_term(a: Floats, b: Floats, gap: Floats) -> Floats:

@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 
 from .binomial import binomial_bound
 from .catoni import catoni_bound
-from .certificate import Certificate, percent
+from .certificate import Certificate
 from .kl import kl_bound, mcallester_bound, seeger_bound
+from .wording import percent
 
 # %% ../../nbs/1_bounds/06_comparing_bounds.ipynb #01d54819
 def axes_or_new(ax: Any) -> Any:

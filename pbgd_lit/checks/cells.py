@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from .inputs import Rows, as_pandas, is_sparse
 
 # %% ../../nbs/checks/53_cells.ipynb #e69d02d9

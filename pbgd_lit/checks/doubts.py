@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..bounds.arguments import Floats
 from ..bounds.certificate import Certificate
-from ..bounds.general import Floats
 from .cells import Cells, cells_of, frame_cells, row_keys
-from .copies import Mask, flattered, peak, upsampled, was_resampled
-from .inputs import Rows
+from .copies import flattered, peak, upsampled, was_resampled
+from .inputs import Mask, Rows
 from .leaks import giveaway_notes
 from pbgd_lit.checks.order import (
     clock_of,

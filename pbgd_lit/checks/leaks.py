@@ -18,11 +18,10 @@ from scipy import sparse
 from scipy.special import bdtrc
 from sklearn.base import clone
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from .cells import Cells
-from .copies import Mask
 from .estimators import parts_of
-from .inputs import Rows, Table, as_dense, own_copy, take
+from .inputs import Mask, Rows, Table, as_dense, own_copy, take
 
 # %% ../../nbs/checks/03_leaks.ipynb #6e9a29ae
 def changes_left(values: Floats, labels: Rows) -> Floats:

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from scipy.special import gammaln
 from scipy.stats import hypergeom
 
+from ..bounds.arguments import Floats
 from ..bounds.binomial import binomial_bound
-from ..bounds.general import Floats
 from .cells import Cells
 from .inputs import Rows
 

@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..datasets import GERMAIN_TASKS
 
 # %% ../../nbs/experiments/08_tuned_svm.ipynb #4c6e46fc

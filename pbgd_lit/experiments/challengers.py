@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betainccinv
 
+from ..bounds.arguments import Floats
 from ..bounds.binomial import binomial_bound
-from ..bounds.general import Floats
 from ..bounds.kl import kl_inverse
 from ..datasets import load_task
 from ..default_model.pooled import PooledKernels

@@ -18,7 +18,7 @@ from sklearn.model_selection import KFold
 from sklearn.svm import SVC
 
 from ..bagging.solver import solve_paths
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..bounds.kl import kl_bound
 from ..datasets import GERMAIN_TASKS, load_task
 from .runner import experiment_arguments, run_cells

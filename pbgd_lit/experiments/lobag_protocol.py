@@ -21,7 +21,7 @@ from ..bagging.comparing import mcnemar
 from ..bagging.decomposition import Codes
 from ..bagging.search import ranking, search_settings
 from ..bagging.svms import SVMTrainer
-from ..bounds.general import Floats, check_choice
+from ..bounds.arguments import Floats, check_choice
 
 # %% ../../nbs/experiments/04_lobag_protocol.ipynb #ac7aa675
 KERNELS = ("linear", "poly", "rbf")

@@ -24,7 +24,7 @@ from tqdm import tqdm
 
 from ..bagging.decomposition import Codes
 from ..bagging.lobag import LobagClassifier
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..datasets import make_waveform
 from pbgd_lit.experiments.measuring import (
     cpu_seconds,

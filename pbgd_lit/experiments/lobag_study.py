@@ -20,9 +20,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from ..bagging.bags import ModelTrainer, draw_bootstraps, seeded
 from ..bagging.decomposition import Codes, zero_one_terms
-from ..bagging.lobag import default_grid
 from ..bagging.search import TERMS
-from ..bounds.general import Floats
+from ..bagging.settings import default_grid
+from ..bounds.arguments import Floats
 from ..datasets import LOBAG_TASKS, load_task
 from pbgd_lit.experiments.lobag_protocol import (
     CLASSES,

@@ -20,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.svm import SVC
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..bounds.kl import kl_inverse
 from .germain import paper_split
 from pbgd_lit.experiments.measuring import (

@@ -34,7 +34,7 @@ from pbgd_lit import (
     certify,
     certify_holdout,
 )
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..checks.inputs import Rows
 from .runner import experiment_arguments, run_cells
 

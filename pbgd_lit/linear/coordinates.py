@@ -15,7 +15,7 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 from sklearn.utils import gen_batches
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..checks.inputs import Rows, is_sparse
 from .kernels import BLOCK, Kernel, Weights
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import minimize
 from tqdm import tqdm
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from .objectives import Objective
 
 # %% ../../nbs/2_linear/54_descent.ipynb #cb6d349b

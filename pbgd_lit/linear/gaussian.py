@@ -9,7 +9,7 @@ __all__ = ['SURE', 'SHIFTS', 'normalise', 'gibbs_loss']
 import numpy as np
 from scipy.special import ndtr
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 
 # %% ../../nbs/2_linear/01_gaussians.ipynb #daeac87e
 SURE = 50.0  # Φ(-50) is 0 in floating point

@@ -17,7 +17,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..checks.inputs import as_dense, is_sparse
 from .gaussian import normalise
 from .stumps import stump_answers

@@ -13,11 +13,11 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import ndtr
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..bounds.kl import kl_bound
 from .gaussian import gibbs_loss
 from .kernels import Weights
-from .learners import Found, zero_offsets
+from .searches import Found, zero_offsets
 
 # %% ../../nbs/2_linear/60_line_search.ipynb #c60657b0
 def bound_along(weights: Weights, X: Any, y: Floats, delta: float) -> Any:
@@ -47,6 +47,5 @@ def line_search(
         )
         results.append((float(refined.fun), float(refined.x), shift))
     score, norm, shift = min(results)
-    return Found(
-        score, weights * (norm / (np.sqrt(weights.squared_norm()) or 1.0)), shift=shift
-    )
+    length = np.sqrt(weights.squared_norm()) or 1.0
+    return Found(score, weights * (norm / length), len(results), shift=shift)

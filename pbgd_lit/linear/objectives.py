@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from ..bounds.arguments import Floats
 from ..bounds.catoni import best_catoni_constant
-from ..bounds.general import Floats
 from ..bounds.kl import kl_inverse, log_xi
 from .coordinates import Span
 

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 from tqdm import tqdm
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from .coordinates import Span
 from .descent import conjugate_gradient, lbfgs
 from pbgd_lit.linear.objectives import (

@@ -18,23 +18,23 @@ from scipy.special import ndtr
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
-from ..bounds.general import Floats, checked
+from ..bounds.arguments import Floats, checked
 from ..checks.batches import check_transform
 from ..checks.inputs import Table
 from ..checks.leaks import are_among, refits_alike
 from .coordinates import Span
 from .gaussian import gibbs_loss
 from .kernels import Kernel, Weights
-from pbgd_lit.linear.learners import (
-    PBGD,
+from .learners import PBGD
+from .reading import unwrap, weights_of
+from .samples import Sample, positive_values
+from pbgd_lit.linear.searches import (
     Found,
-    Sample,
     Search,
     for_each_kernel,
-    positive_values,
+    winner,
     zero_offsets,
 )
-from .reading import unwrap, weights_of
 
 # %% ../../nbs/2_linear/02_pbgd1.ipynb #7cc4a6ec
 def lowest_bound(
@@ -46,14 +46,16 @@ def lowest_bound(
     search: Search,
 ) -> tuple[int, Found]:
     """Descend F2.1 for each row of offsets; return the winner and its position."""
-    descend = partial(search.optimiser.descend_bound, span, y, delta=search.delta)
+    descend = partial(
+        search.optimiser.descend_bound, span, y, delta=search.share(len(offsets))
+    )
     best, moves = 0, starts
     if len(offsets) > 1:
         moves, bounds = descend(offsets, starts=starts)
         best = int(np.argmin(bounds / ndtr(shifts)))
     move, bound = descend(offsets[[best]], starts=moves[[best]], tol=1e-7)
     score = bound[0] / ndtr(shifts[best])
-    return best, Found(score, span.weights(move)[0], shift=shifts[best])
+    return best, Found(score, span.weights(move)[0], len(offsets), shift=shifts[best])
 
 # %% ../../nbs/2_linear/02_pbgd1.ipynb #5cd93883
 def search_pbgd1(
@@ -64,7 +66,8 @@ def search_pbgd1(
     base = zero_offsets(kernel, X, y)[None] if priors is None else y * priors.margins(X)
     starts = np.zeros((len(base), span.dimension))
     if len(search.shifts) > 1:
-        starts, _ = search.optimiser.descend_bound(span, y, base, search.delta, starts)
+        delta = search.share(len(base) * len(search.shifts))
+        starts, _ = search.optimiser.descend_bound(span, y, base, delta, starts)
     offsets = np.concatenate([base - g for g in search.shifts])
     starts = np.concatenate([starts * (1 + g / 2) for g in search.shifts])
     shifts = np.repeat(search.shifts, len(base))
@@ -171,13 +174,6 @@ class PBGD1(PBGD):
             )
         return sample
 
-    def _n_priors(self) -> int:
-        return (
-            1
-            if self.prior is None
-            else len(positive_values("prior_scales", self.prior_scales))
-        )
-
     def _assumptions(self) -> tuple[str, ...]:
         extra = () if self.prior is None else (PRIOR_IS_INDEPENDENT,)
         return (*super()._assumptions(), *extra)
@@ -201,8 +197,7 @@ class PBGD1(PBGD):
         X, y = sample.part(sample.counted)
         priors = self._priors(sample.kernels[0], X)
         task = partial(search_pbgd1, X=X, y=y, priors=priors, search=search)
-        results = for_each_kernel(task, sample.kernels, self.n_jobs, self.verbose)
-        best = min(results, key=lambda found: found.score)
+        best = winner(for_each_kernel(task, sample.kernels, self.n_jobs, self.verbose))
         if hasattr(self.prior, "fit") and prior_saw(self.prior, X, y):
             warnings.warn(PRIOR_SAW_ROWS, stacklevel=3)
             best = best._replace(doubts=(PRIOR_SAW_ROWS,))

@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from ..bounds.general import Floats, checked
+from ..bounds.arguments import Floats, checked
 from ..checks.inputs import Table
 from .kernels import Kernel, Weights
-from pbgd_lit.linear.learners import (
-    PBGD,
+from .learners import PBGD
+from .pbgd1 import lowest_bound
+from .samples import Sample, divide
+from pbgd_lit.linear.searches import (
     Found,
-    Sample,
     Search,
-    divide,
     for_each_kernel,
+    winner,
     zero_offsets,
 )
-from .pbgd1 import lowest_bound
 
 # %% ../../nbs/2_linear/03_pbgd2.ipynb #3699d4b7
 PRIOR_CONSTANTS = np.logspace(0, 6, 7)
@@ -78,11 +78,8 @@ class PBGD2(PBGD):
         n_prior = min(max(int(share * len(y)), 1), len(y) - 1)
         return divide(self, X, labels, y, n_prior, seed)
 
-    def _n_priors(self) -> int:
-        return len(PRIOR_CONSTANTS)
-
     def _learn(self, sample: Sample, search: Search) -> tuple[Found, Any]:
         first, second = sample.part(sample.uncounted), sample.part(sample.counted)
         task = partial(search_pbgd2, first=first, second=second, search=search)
         results = for_each_kernel(task, sample.kernels, self.n_jobs, self.verbose)
-        return min(results, key=lambda found: found.score), second[0]
+        return winner(results), second[0]

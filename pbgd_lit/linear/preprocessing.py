@@ -22,7 +22,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..checks.estimators import parts_of
 from pbgd_lit.checks.inputs import (
     Rows,
@@ -114,7 +114,9 @@ def _centre_and_scale(block: Floats) -> tuple[Floats, Floats]:
     return centre, np.where(varies, scale, 0.0)
 
 
-def _standardise(block: Floats, centre: Floats | float, scale: Floats) -> Floats:
+def _standardise(
+    block: Floats, centre: Floats | float, scale: Floats, limit: float
+) -> Floats:
     """Scale, clip and fill the gaps, in place."""
     block -= centre
     constant = scale == 0
@@ -123,7 +125,7 @@ def _standardise(block: Floats, centre: Floats | float, scale: Floats) -> Floats
         block /= np.where(constant, 1.0, scale)
     if np.isnan(block.max(initial=0)):
         block[np.isnan(block)] = 0.0
-    return np.clip(block, -LIMIT, LIMIT, out=block)
+    return np.clip(block, -limit, limit, out=block)
 
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #ae767584
 MOST_CATEGORIES = 100
@@ -164,7 +166,7 @@ class AutoPreprocessor(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: object = None) -> Self:
         """Learn the scales and categories from these rows."""
         X = check_table(self, X, reset=True)
-        self.sparse_ = is_sparse(X)
+        self.sparse_, self.limit_ = is_sparse(X), LIMIT
         if self.sparse_:
             self.scale_ = _sparse_scale(X)
             return self
@@ -186,11 +188,11 @@ class AutoPreprocessor(TransformerMixin, BaseEstimator):
         X = check_table(self, X, reset=False)
         if self.sparse_:
             X = _sparse_copy(X)
-            X.data = _standardise(X.data, 0.0, self.scale_[X.indices])
+            X.data = _standardise(X.data, 0.0, self.scale_[X.indices], self.limit_)
             return X
         X = as_dense(X)  # centring fills it in
         numbers = _standardise(
-            _numeric_block(X, self.numeric_), self.centre_, self.scale_
+            _numeric_block(X, self.numeric_), self.centre_, self.scale_, self.limit_
         )
         if not self.categories_:
             return numbers

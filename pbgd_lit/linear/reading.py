@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, NuSVC
 from sklearn.utils.validation import check_is_fitted
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..checks.inputs import as_dense
 from .kernels import Kernel, Weights
 from .stumps import StumpBoost

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..bounds.general import Floats, check_count
+from ..bounds.arguments import Floats, check_count
 from ..checks.inputs import all_or_nothing, as_dense, encode_signs
 
 # %% ../../nbs/2_linear/05_stumps.ipynb #042b5e24

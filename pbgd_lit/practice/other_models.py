@@ -7,21 +7,23 @@ __all__ = ['FIXED_STEPS', 'SEARCH_IS_DECLARED', 'certify']
 
 # %% ../../nbs/5_practice/03_other_models.ipynb #d7b53681
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import Normalizer, PolynomialFeatures
 from sklearn.svm import SVC, NuSVC
 
-from ..bounds.certificate import ONE_ATTEMPT, Certificate
-from ..bounds.general import Floats, check_choice, check_count, check_delta
+from ..bounds.arguments import Floats, check_choice, check_count, check_delta
+from ..bounds.certificate import Certificate
+from ..bounds.wording import ONE_ATTEMPT
 from ..checks.batches import batch_notes
 from ..checks.doubts import examined
-from ..checks.inputs import as_table, in_fitted_order, signs_of
+from ..checks.inputs import Table, as_table, in_fitted_order, signs_of
 from ..checks.leaks import warn_if_ranges_fit
 from ..linear.gaussian import SHIFTS
-from ..linear.kernels import Kernel, check_kernel
-from ..linear.learners import PBGD, issue_certificate, tag_training_kernel
+from ..linear.kernels import Kernel, Weights, check_kernel
+from ..linear.learners import PBGD, posterior_certificate
 from ..linear.line_search import line_search
 from pbgd_lit.linear.preprocessing import (
     apply_preprocessor,
@@ -29,6 +31,8 @@ from pbgd_lit.linear.preprocessing import (
     warn_if_standardised,
 )
 from ..linear.reading import USE_HOLDOUT, unwrap, weights_of
+from ..linear.samples import tag_training_kernel
+from ..linear.searches import Found
 from ..linear.stumps import Stumps
 
 # %% ../../nbs/5_practice/03_other_models.ipynb #4bda481c
@@ -88,6 +92,36 @@ def _check_same_predictions(model: Any, X: Any, margins: Floats) -> None:
             f"{order if callable(getattr(model, 'kernel', None)) else ''}{USE_HOLDOUT}"
         )
 
+# %% ../../nbs/5_practice/03_other_models.ipynb #69f86039
+def _weights_and_rows(model: Any, X: Table) -> tuple[Weights, Any]:
+    """Read a model's weights, and put its rows in the form that those take."""
+    kernel = getattr(model, "kernel", None)
+    precomputed = kernel == "precomputed"
+    prepare = tag_training_kernel if precomputed else partial(apply_preprocessor, None)
+    weights = weights_of(model, prepare(X) if precomputed or callable(kernel) else None)
+    model.predict(X[:1])  # its own check of the columns
+    check_kernel(weights.kernel, rows := prepare(X))
+    return weights, rows
+
+# %% ../../nbs/5_practice/03_other_models.ipynb #ab871369
+def _declared(
+    found: Found,
+    n_kernels: int,
+    margins: Floats,
+    y: Floats,
+    delta: float,
+    notes: tuple[str, ...],
+) -> Certificate:
+    """Certify a posterior whose kernel the user chose from so many."""
+    fixed = (
+        "Only the weights were learnt from these rows. The feature map, with any "
+        f"scaling or ranges, is one of {n_kernels} fixed without them."
+    )
+    found = found._replace(n_tried=n_kernels * found.n_tried)
+    certificate = posterior_certificate(found, margins, y, delta, (fixed,), notes)
+    usual = (line for line in certificate.assumptions if line != ONE_ATTEMPT)
+    return replace(certificate, assumptions=(*usual, SEARCH_IS_DECLARED))
+
 # %% ../../nbs/5_practice/03_other_models.ipynb #9d4f6ec2
 def certify(
     model: Any,
@@ -134,40 +168,16 @@ def certify(
     for step in steps:
         notes += warn_if_ranges_fit(step, X)
         X = transformed(step, X)
-    needs_rows = precomputed or callable(getattr(model, "kernel", None))
-    prepare = (
-        tag_training_kernel if precomputed else lambda X: apply_preprocessor(None, X)
-    )
-    weights = weights_of(model, prepare(X) if needs_rows else None)
+    weights, rows = _weights_and_rows(model, X)
     n_kernels = _kernels_tried(n_candidates, steps, weights.kernel)
-    model.predict(X[:1])  # its own check of the columns
-    rows, signs = prepare(X), signs_of(y, model.classes_, X.shape[0])
-    check_kernel(weights.kernel, rows)
+    signs = signs_of(y, model.classes_, X.shape[0])
     found = line_search(weights, rows, signs, shifts, delta / (n_kernels * len(shifts)))
-    margins = found.move.margins(rows)
-    _check_same_predictions(model, X, margins)
+    scores = found.move.margins(rows)
+    _check_same_predictions(model, X, scores)
     if weights.kernel.name == "callable":
         notes += batch_notes(model, X, model.predict(X))
-    fixed = (
-        "Only the weights were learnt from these rows. The feature map, with any "
-        f"scaling or ranges, is one of {n_kernels} fixed without them."
-    )
-    certificate = issue_certificate(
-        weights.kernel,
-        signs * margins,
-        signs,
-        found.shift,
-        (fixed,),
-        kl=found.move.squared_norm() / 2,
-        delta=delta,
-        n_candidates=n_kernels * len(shifts),
-        notes=notes + warn_if_ranges_fit(model, X),
-    )
-    usual = (line for line in certificate.assumptions if line != ONE_ATTEMPT)
-    certificate = replace(certificate, assumptions=(*usual, SEARCH_IS_DECLARED))
-    labels, wrong = (
-        model.classes_[(signs > 0).astype(int)],
-        (margins > 0) != (signs > 0),
-    )
+    notes += warn_if_ranges_fit(model, X)
+    certificate = _declared(found, n_kernels, signs * scores, signs, delta, notes)
+    labels, wrong = model.classes_[(signs > 0).astype(int)], (scores > 0) != (signs > 0)
     counted = np.arange(len(signs))
     return examined(certificate, given, labels, counted, wrong, pairwise=precomputed)

@@ -29,8 +29,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_objec
 from sklearn.utils.validation import has_fit_parameter
 
 from ..checks.estimators import can_classify, fit_classifier, parts_of, tags_of
-from ..checks.inputs import Rows
-from .holdout import Labels
+from ..checks.inputs import Labels, Rows
 
 # %% ../../nbs/5_practice/51_training.ipynb #f1930345
 def fresh_copy(estimator: Any, seed: int) -> Any:

@@ -24,7 +24,8 @@ import numpy as np
 import pandas as pd
 
 import pbgd_lit
-from ..bounds.certificate import Certificate, bounds_from_figures
+from ..bounds.certificate import Certificate
+from ..bounds.claim_sets import bounds_from_figures
 from ..checks.cells import as_times, frame_cells
 from ..checks.inputs import Rows
 from ..checks.order import chance_of_order, clock_of
@@ -306,12 +307,12 @@ def verify(arguments: Namespace) -> None:
     with naming(arguments.certificate):
         certificate = stored_certificate(arguments.certificate, arguments.trust)
         if not certificate.verify():
-            risk_bound, _ = bounds_from_figures(certificate)
+            risk_bound = bounds_from_figures(certificate)["risk_bound"]
             detail = (
                 f"it states {certificate.risk_bound:.6g}, and they give "
                 f"{risk_bound:.6g}"
                 if not risk_bound <= certificate.risk_bound <= 1
-                else "its Gibbs bound or a bound on a class is wrong"
+                else "one of its other claims is wrong"
             )
             raise ValueError(
                 f"The certificate does not follow from its figures: {detail}."

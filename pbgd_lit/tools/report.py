@@ -20,13 +20,14 @@ from typing import Any
 import numpy as np
 
 from ..bagging.plots import BiasVarianceDisplay
-from pbgd_lit.bounds.certificate import (
-    Certificate,
-    bounds_from_figures,
+from ..bounds.certificate import Certificate
+from ..bounds.claim_sets import bounds_from_figures
+from ..bounds.claims import method_of
+from pbgd_lit.bounds.wording import (
     caveats,
     confidence,
-    figures,
     headline,
+    named_figures,
     percent,
 )
 from ..checks.inputs import take
@@ -37,13 +38,13 @@ def running_totals(c: Certificate) -> dict[str, float]:
     """Return the bound as each of its costs is added."""
 
     def bound(**changes: Any) -> float:
-        risk_bound, gibbs_bound = bounds_from_figures(replace(c, **changes))
-        return risk_bound if gibbs_bound is None else gibbs_bound
+        bounds = bounds_from_figures(replace(c, **changes))
+        return float(bounds["gibbs_bound"] or bounds["risk_bound"])
 
-    observed, units = {
-        "test-set": ("Error observed", "rows"),
-        "group-test-set": ("Mean error per group observed", "groups"),
-    }.get(c.method, ("Mean loss of a random voter", "rows"))
+    units = method_of(c.method).unit
+    observed = (
+        "Error observed" if c.gibbs_bound is None else "Mean loss of a random voter"
+    )
     chance = bound(kl=0.0, n_candidates=1, n_pooled=1)
     totals = {observed: c.empirical_risk, f"Chance, in {c.m:,} {units}": chance}
     if c.n_candidates > c.n_pooled:
@@ -232,7 +233,7 @@ def report_html(
             "arithmetic; to check the figures, fit the same file with the same "
             "options and versions."
         )
-        + table(figures(c).items())
+        + table(named_figures(c).items())
         + "<details><summary>The certificate as JSON</summary>"
         + f"<pre>{escape(c.to_json())}</pre></details>",
     }

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from ..bounds.general import Floats
+from ..bounds.arguments import Floats
 from ..default_model.pooled import PooledKernels
 from ..linear.preprocessing import AutoPreprocessor
 

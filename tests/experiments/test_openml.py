@@ -17,6 +17,7 @@ import sklearn.datasets._openml as client
 
 from pbgd_lit import datasets
 from pbgd_lit.datasets import GERMAIN_TASKS, LOBAG_TASKS, load_task
+from pbgd_lit.experiments import sources
 
 pytestmark = pytest.mark.filterwarnings("ignore:A network error")
 
@@ -87,23 +88,23 @@ def openml(monkeypatch, tmp_path):
     def serve(number, X, labels):
         served.update(replies(number, X, labels))
         monkeypatch.setenv("SCIKIT_LEARN_DATA", tempfile.mkdtemp(dir=tmp_path))
-        datasets._read.cache_clear()
+        sources.read_source.cache_clear()
 
     monkeypatch.delenv("PBGD_LIT_DATA", raising=False)
     monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path))
     monkeypatch.setattr(client, "urlopen", urlopen)
     monkeypatch.setattr(client.time, "sleep", lambda _: None)
-    datasets._read.cache_clear()
+    sources.read_source.cache_clear()
     yield serve
-    datasets._read.cache_clear()
+    sources.read_source.cache_clear()
 
 
-@pytest.mark.parametrize("source", datasets._SOURCES)
+@pytest.mark.parametrize("source", sources.SOURCES)
 def test_every_task_loads_as_from_the_folder(source, data_folder, openml, monkeypatch):
-    X, labels = datasets._read_file(source, data_folder)
-    spellings = {v: k for k, v in datasets._OPENML_CLASSES.get(source, {}).items()}
+    X, labels = sources._read_file(source, data_folder)
+    spellings = {v: k for k, v in sources._OPENML_CLASSES.get(source, {}).items()}
     labels = labels.astype(float) if source == "heart" else labels.replace(spellings)
-    openml(datasets._SOURCES[source].openml_id, X, labels)
+    openml(sources.SOURCES[source].openml_id, X, labels)
     rules = datasets._RULES
     assert set(rules) == {*GERMAIN_TASKS, *LOBAG_TASKS} - {"P2", "Waveform"}
     online = [load_task(name) for name in rules if rules[name].source == source]
