@@ -28,7 +28,7 @@ from .linear.stumps import StumpBoost as StumpBoost
 from .linear.stumps import Stumps as Stumps
 from .practice.certified import CertifiedClassifier as CertifiedClassifier
 from .practice.holdout import certify_holdout as certify_holdout
-from .practice.holdout import rows_needed as rows_needed
+from .practice.planning import rows_needed as rows_needed
 from .tools.model_files import load_model as load_model
 from .tools.model_files import save_model as save_model
 from .tools.tables import read_table as read_table
