@@ -9,18 +9,18 @@ __all__ = ['GERMAIN_TASKS', 'LOBAG_TASKS', 'make_p2', 'make_waveform', 'Task', '
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .checks.inputs import make_generator
+from .checks.inputs import Seed, make_generator
 from .experiments.sources import SOURCES, read_source
 
 # %% ../nbs/experiments/01_datasets.ipynb #39d768cd
 def make_p2(
-    n_samples: int = 100, *, random_state: Any = None
+    n_samples: int = 100, *, random_state: Seed = None
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Draw rows of P2, the two-dimensional task of Valentini and Dietterich (2004).
 
@@ -54,7 +54,7 @@ def make_p2(
 
 # %% ../nbs/experiments/01_datasets.ipynb #efdd261b
 def make_waveform(
-    n_samples: int = 100, *, random_state: Any = None
+    n_samples: int = 100, *, random_state: Seed = None
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Draw rows of the two-class waveform task.
 
@@ -88,13 +88,13 @@ def _code_votes(X: pd.DataFrame, y: NDArray[np.int64]) -> _Labelled:
     """Code yes as +1, no as -1 and a missing vote as 0."""
     return X.isin(["y"]).astype(float) - X.isin(["n"]), y
 
-
+# %% ../nbs/experiments/01_datasets.ipynb #c819bccd
 def _drop_incomplete(X: pd.DataFrame, y: NDArray[np.int64]) -> _Labelled:
     """Keep the rows without gaps."""
     complete = X.notna().all(axis=1).to_numpy()
     return X[complete], y[complete]
 
-
+# %% ../nbs/experiments/01_datasets.ipynb #657b2016
 def _drop_contradictions(X: pd.DataFrame, y: NDArray[np.int64]) -> _Labelled:
     """Drop the rows whose attribute values occur with both labels."""
     labels = pd.Series(y, index=X.index).groupby([X[name] for name in X])
@@ -119,13 +119,13 @@ class _Rule(NamedTuple):
     guessed: bool = False
     prepare: Callable[[pd.DataFrame, NDArray[np.int64]], _Labelled] | None = None
 
-
+# %% ../nbs/experiments/01_datasets.ipynb #4ef89d71
 def _digits(first: int, second: int, n_test: int) -> _Rule:
     """Make the rule for a pair of MNIST digits."""
     wording = f"a random sample of {first} against {second}"
     return _Rule("mnist", str(first), str(second), 500, n_test, wording, guessed=True)
 
-
+# %% ../nbs/experiments/01_datasets.ipynb #4a2cac62
 def _letters(first: str, second: str, n_train: int, n_test: int | None) -> _Rule:
     """Make the rule for a pair of letters."""
     return _Rule("letter", first, second, n_train, n_test, f"{first} against {second}")
@@ -218,7 +218,7 @@ class Task:
     guessed: bool
 
     def split(
-        self, seed: Any = 0, *, n_train: int | None = None
+        self, seed: Seed = 0, *, n_train: int | None = None
     ) -> tuple[pd.DataFrame, pd.DataFrame, NDArray[np.int64], NDArray[np.int64]]:
         """Split the rows at random, without stratifying, or generate fresh ones.
 
@@ -246,7 +246,7 @@ class Task:
         train, test = order[:n_train], order[n_train : n_train + self.n_test]
         return X.iloc[train], X.iloc[test], y[train], y[test]
 
-
+# %% ../nbs/experiments/01_datasets.ipynb #6331df4b
 def _generate(name: str, n_rows: int, rng: np.random.Generator) -> _Labelled:
     """Draw rows of a generated task, with named columns."""
     X, y = _GENERATED[name][0](n_rows, random_state=rng)
@@ -268,7 +268,7 @@ def _apply_rule(rule: _Rule) -> _Labelled:
         X, y = rule.prepare(X, y)
     return X.reset_index(drop=True), y
 
-
+# %% ../nbs/experiments/01_datasets.ipynb #b0ea6644
 def load_task(name: str) -> Task:
     """Load a task of Germain et al. (2009) or of Valentini and Dietterich (2004).
 

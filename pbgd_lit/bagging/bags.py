@@ -11,24 +11,23 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import get_tags
 
 from .decomposition import Codes
 from ..checks.estimators import fit_classifier
-from ..checks.inputs import Rows, Table, own_copy, parallel_map, take
+from ..checks.inputs import Labels, Rows, Table, own_copy, parallel_map, take
 
 Counts = NDArray[np.int32]  # how often each row is drawn
 
 # %% ../../nbs/3_bagging/51_bags.ipynb #468ef270
-def check_whole(name: str, value: Any, least: int = 1) -> None:
+def check_whole(name: str, value: object, least: int = 1) -> None:
     """Check that an option is one whole number."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(
@@ -42,7 +41,7 @@ def draw_bootstraps(n_bootstraps: int, m: int, rng: np.random.Generator) -> Coun
     return np.array([np.bincount(rows, minlength=m) for rows in draws], dtype=np.int32)
 
 # %% ../../nbs/3_bagging/51_bags.ipynb #22011f76
-def seeded(estimator: Any, seed: int) -> Any:
+def seeded(estimator: BaseEstimator, seed: int) -> BaseEstimator:
     """Return an unfitted copy, with every `random_state` inside it set to the seed."""
     model = clone(estimator)
     names = [
@@ -50,24 +49,24 @@ def seeded(estimator: Any, seed: int) -> Any:
     ]
     return model.set_params(**dict.fromkeys(names, int(seed))) if names else model
 
-
+# %% ../../nbs/3_bagging/51_bags.ipynb #db9ff74d
 @dataclass(frozen=True, eq=False)
 class Voter:
     """A model fitted on one bootstrap."""
 
-    model: Any
+    model: BaseEstimator
     columns: Rows | None = None
 
-    def predict(self, X: Table) -> NDArray[Any]:
+    def predict(self, X: Table) -> Labels:
         """Return the model's predictions."""
         own = X if self.columns is None else take(X.T, self.columns).T
         return np.ravel(self.model.predict(own_copy(own)))
 
-
+# %% ../../nbs/3_bagging/51_bags.ipynb #4f4c64ab
 def fit_voter(
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Table,
-    y: NDArray[Any],
+    y: Labels,
     counts: Counts,
     seed: int,
     classify: bool = True,
@@ -90,7 +89,7 @@ class ModelBag:
     """Classifiers of any kind, one for each bootstrap."""
 
     voters: tuple[Voter, ...]
-    classes: NDArray[Any]
+    classes: Labels
 
     def votes(self, X: Table) -> Codes:
         """Return each model's class at each row."""
@@ -115,10 +114,10 @@ def split_work(bootstraps: slice, n_groups: int, n_jobs: int | None) -> list[sli
 class ModelTrainer:
     """Fit any classifiers on shared bootstraps; y holds positions in classes."""
 
-    models: Sequence[Any]
+    models: Sequence[BaseEstimator]
     X: Table
     y: Codes
-    classes: NDArray[Any]
+    classes: Labels
     counts: Counts
     seeds: Sequence[int]
     n_jobs: int | None = None

@@ -38,7 +38,7 @@ class McNemarResult:
     only_a_wrong: int
     only_b_wrong: int
 
-
+# %% ../../nbs/3_bagging/06_comparing_classifiers.ipynb #1472153c
 def mcnemar_from_counts(a: int, b: int, *, exact: bool = True) -> McNemarResult:
     """Run McNemar's test on the numbers of rows that only A, and only B, get wrong."""
     if exact:
@@ -99,7 +99,7 @@ def outcome(
         return "tie"
     return "win" if result.only_a_wrong < result.only_b_wrong else "loss"
 
-
+# %% ../../nbs/3_bagging/06_comparing_classifiers.ipynb #39254988
 def win_tie_loss(
     comparisons: pd.DataFrame, by: Any, level: float = 0.05
 ) -> pd.DataFrame:

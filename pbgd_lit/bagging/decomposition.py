@@ -121,7 +121,7 @@ def shared_codes(**arrays: Any) -> list[Codes]:
         raise ValueError(f"{' and '.join(labels)} mix text and numbers as labels.")
     return codes
 
-
+# %% ../../nbs/3_bagging/50_decomposing.ipynb #20319d7e
 def scored_rows(mask: Mask) -> Mask:
     """Return the rows that some model scores, with a warning about the others."""
     scored = np.asarray(mask.any(axis=0))
@@ -138,7 +138,7 @@ def scored_rows(mask: Mask) -> Mask:
     return scored
 
 # %% ../../nbs/3_bagging/50_decomposing.ipynb #f2298605
-def _finite(name: str, values: Any) -> Floats:
+def _finite(name: str, values: ArrayLike) -> Floats:
     """Return the values as finite floats."""
     try:
         numbers = np.asarray(values, dtype=float)
@@ -148,8 +148,8 @@ def _finite(name: str, values: Any) -> Floats:
         raise ValueError(f"{name} contains NaN or infinity.")
     return numbers
 
-
-def _check_shapes(predictions: Any, y: Any, mask: Any, truth: Any) -> Mask:
+# %% ../../nbs/3_bagging/50_decomposing.ipynb #ea296742
+def _check_shapes(predictions: Any, y: ArrayLike, mask: Any, truth: Any) -> Mask:
     """Check that the arguments of `decompose` fit together, and return the mask."""
     shape = np.shape(predictions)
     if len(shape) != 2 or 0 in shape or np.shape(y) != shape[1:]:

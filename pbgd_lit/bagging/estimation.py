@@ -10,14 +10,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import is_regressor
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import column_or_1d
 
 from .bags import Counts, check_whole, draw_bootstraps, fit_voter
 from .decomposition import Decomposition, Loss, decompose
 from ..bounds.arguments import check_choice
 from pbgd_lit.checks.inputs import (
+    Labels,
+    Seed,
     Table,
     as_labels,
     as_table,
@@ -27,7 +30,7 @@ from pbgd_lit.checks.inputs import (
 )
 
 # %% ../../nbs/3_bagging/04_estimating_bias_and_variance.ipynb #147ea7c3
-def _rows_and_targets(X: Any, y: Any, loss: Loss) -> tuple[Table, NDArray[Any]]:
+def _rows_and_targets(X: Table, y: Any, loss: Loss) -> tuple[Table, Labels]:
     """Check a table and its labels. A list of documents is left to the pipeline."""
     documents = not hasattr(X, "tocsr") and np.ndim(X) == 1 and len(X) > 0
     X = (
@@ -40,27 +43,27 @@ def _rows_and_targets(X: Any, y: Any, loss: Loss) -> tuple[Table, NDArray[Any]]:
 
 # %% ../../nbs/3_bagging/04_estimating_bias_and_variance.ipynb #59282a5a
 def _fit_and_predict(
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Table,
-    y: NDArray[Any],
+    y: Labels,
     X_test: Table,
     classify: bool,
     draw: tuple[Counts, int],
-) -> NDArray[Any]:
+) -> Labels:
     return fit_voter(estimator, X, y, *draw, classify).predict(X_test)
 
-
+# %% ../../nbs/3_bagging/04_estimating_bias_and_variance.ipynb #6259a765
 def bias_variance(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    X_test: Any = None,
-    y_test: Any = None,
+    estimator: BaseEstimator,
+    X: Table,
+    y: ArrayLike,
+    X_test: Table = None,
+    y_test: ArrayLike | None = None,
     n_rounds: int = 100,
     loss: Loss = "zero_one",
     *,
     truth: ArrayLike | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> Decomposition:
@@ -111,6 +114,6 @@ def bias_variance(
     one_round = partial(_fit_and_predict, estimator, X, labels, X_test, classify)
     predictions = parallel_map(one_round, draws, n_jobs, verbose, "bootstraps")
     result = decompose(np.array(predictions), targets, mask, loss, truth=truth)
-    if hasattr(y_test, "iloc"):
+    if isinstance(y_test, pd.Series):
         result.per_row.index = y_test.index
     return result

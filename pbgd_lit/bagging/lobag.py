@@ -10,7 +10,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -36,6 +36,7 @@ from ..bounds.certificate import Certificate
 from ..checks.batches import batch_notes
 from ..checks.doubts import examined
 from pbgd_lit.checks.inputs import (
+    Labels,
     Table,
     all_or_nothing,
     check_table,
@@ -56,7 +57,7 @@ def _with_settings(settings: list[dict[str, Any]], results: Results) -> dict[str
     columns = {f"param_{name}": [s.get(name) for s in settings] for name in names}
     return {**columns, "params": settings, **results}
 
-
+# %% ../../nbs/3_bagging/57_lobag_estimator.ipynb #a87aa2d0
 def _warn_if_capped(trainer: SVMTrainer | ModelTrainer) -> None:
     if isinstance(trainer, SVMTrainer) and trainer.capped.any():
         warnings.warn(
@@ -67,11 +68,11 @@ def _warn_if_capped(trainer: SVMTrainer | ModelTrainer) -> None:
             stacklevel=4,
         )
 
-
+# %% ../../nbs/3_bagging/57_lobag_estimator.ipynb #60ec0ce4
 def best_bags(
     options: LobagOptions,
     plan: Plan,
-    classes: Any,
+    classes: Labels,
     codes: Codes,
     bootstraps: Counts,
     seeds: list[int],
@@ -95,13 +96,13 @@ def best_bags(
 class BagVote(LobagOptions, ClassifierMixin, BaseEstimator):
     """The methods of a fitted vote of bags."""
 
-    classes_: NDArray[Any]
+    classes_: Labels
     bags_: list[Bag]
     bootstraps_: Counts
-    preprocessor_: Any
+    preprocessor_: BaseEstimator | None
     _needs_numbers: bool
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Table) -> Floats:
         """Return each class's share of the votes, which is not a calibrated chance."""
         check_is_fitted(self, "certificate_")
         X = check_table(self, X, reset=False)
@@ -113,7 +114,7 @@ class BagVote(LobagOptions, ClassifierMixin, BaseEstimator):
         counts /= counts[0].sum()
         return counts
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Table) -> Labels:
         """Return the class with the most votes."""
         winners = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[winners])
@@ -137,14 +138,14 @@ def probe_bags(bags: list[Bag], X: Table) -> tuple[str, ...]:
             notes = notes or batch_notes(voter.model, X, voter.predict(X))
     return notes
 
-
+# %% ../../nbs/3_bagging/57_lobag_estimator.ipynb #fa8d738f
 def leak_notes(options: LobagOptions, X: Table) -> tuple[str, ...]:
     """Warn of anything that seems to have been learnt from these rows beforehand."""
     notes = warn_if_standardised(X)
     notes += frozen_notes(options.estimator, options.param_grid, options.preprocessor)
     return notes + warn_if_ranges_fit([options.estimator, options.preprocessor], X)
 
-
+# %% ../../nbs/3_bagging/57_lobag_estimator.ipynb #621d3987
 def certify_bags(
     lobag: BagVote, plan: Plan, X: Table, codes: Codes, notes: tuple[str, ...]
 ) -> Certificate:
@@ -220,7 +221,7 @@ class LobagClassifier(BagVote):
         The labels. A tied vote goes to the first.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Table, y: ArrayLike) -> Self:
         """Search the grid, keep the best bags, and certify their vote."""
         check_lobag_options(self)
         with all_or_nothing(self):

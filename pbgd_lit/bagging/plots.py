@@ -8,19 +8,17 @@ __all__ = ['slice_results', 'BiasVarianceDisplay', 'BiasVarianceMapDisplay']
 # %% ../../nbs/3_bagging/05_bias_variance_plots.ipynb #f22e0fb0
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from .lobag import LobagClassifier
 from .search import TERMS
 from ..bounds.arguments import check_choice
 from ..bounds.plots import axes_or_new, literal
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../nbs/3_bagging/05_bias_variance_plots.ipynb #3374aeca
 def slice_results(
@@ -53,18 +51,18 @@ def _all_numbers(values: Sequence[Any]) -> bool:
     return all(isinstance(v, Real) and not isinstance(v, bool) for v in values)
 
 
-def _label(value: Any) -> str:
+def _label(value: object) -> str:
     """Write a value for an axis."""
     return f"{value:g}" if _all_numbers([value]) else literal(str(value))
 
-
+# %% ../../nbs/3_bagging/05_bias_variance_plots.ipynb #58a658be
 def _ticks(values: Sequence[Any]) -> tuple[list[int], list[str]]:
     """Return each value's place among the distinct ones, and their labels."""
     ordered = sorted(values) if _all_numbers(values) else values
     labels = list(dict.fromkeys(map(_label, ordered)))
     return [labels.index(_label(value)) for value in values], labels
 
-
+# %% ../../nbs/3_bagging/05_bias_variance_plots.ipynb #550e3c46
 def _lowest(table: pd.DataFrame, term: str) -> int:
     """Return the position of a term's minimum, with ties broken as Lobag does."""
     return int(np.lexsort([table["bias"], table["error"], table[term]])[0])
@@ -103,12 +101,12 @@ class BiasVarianceDisplay:
         param: str,
         *,
         fixed: Mapping[str, Any] | None = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw a fitted Lobag's results, with other parameters `fixed` or at best."""
         return cls(slice_results(lobag, [param], fixed), param).plot(ax)
 
-    def plot(self, ax: "Axes | None" = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw the curves, on new axes unless some are given."""
         ax, values = axes_or_new(ax), self.table[self.param].tolist()
         if _all_numbers(values):
@@ -174,12 +172,12 @@ class BiasVarianceMapDisplay:
         *,
         term: str = "bias",
         fixed: Mapping[str, Any] | None = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw a fitted Lobag's results, with other parameters `fixed` or at best."""
         return cls(slice_results(lobag, [x, y], fixed), x, y, term).plot(ax)
 
-    def plot(self, ax: "Axes | None" = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw the map, on new axes unless some are given."""
         check_choice("term", self.term, *TERMS)
         ax = axes_or_new(ax)

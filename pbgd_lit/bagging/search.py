@@ -36,7 +36,7 @@ def checkpoints(n_bootstraps: int) -> list[int]:
     doubling = (FIRST_ROUND * 2**k for k in range(n_bootstraps.bit_length()))
     return [*(n for n in doubling if n < n_bootstraps), n_bootstraps]
 
-
+# %% ../../nbs/3_bagging/54_racing.ipynb #dc86e774
 def search_settings(
     votes: Callable[[Rows, slice], Codes],
     n_settings: int,

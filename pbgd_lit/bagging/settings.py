@@ -12,7 +12,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
@@ -26,7 +26,7 @@ from .svms import has_fast_path, make_it_end
 from ..bounds.arguments import check_choice, check_delta
 from ..checks.batches import check_transform
 from ..checks.estimators import can_classify
-from ..checks.inputs import Rows, Table, random_split, take
+from ..checks.inputs import Labels, Rows, Seed, Table, random_split, take
 from pbgd_lit.linear.preprocessing import (
     apply_preprocessor,
     fit_preprocessor,
@@ -39,16 +39,16 @@ from pbgd_lit.linear.preprocessing import (
 class LobagOptions:
     """The options of `LobagClassifier`."""
 
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     param_grid: Any = None
     _: KW_ONLY
     n_estimators: int = 100
     criterion: Criterion = "bias"
     pool: int = 1
     search: Literal["grid", "race"] = "grid"
-    preprocessor: Any = "auto"
+    preprocessor: BaseEstimator | str | None = "auto"
     delta: float = 0.05
-    random_state: Any = None
+    random_state: Seed = None
     n_jobs: int | None = None
     verbose: int = 0
 
@@ -66,14 +66,14 @@ def scale_gamma(X: Table) -> float:
         )
     return float(1 / (X.shape[1] * variance)) if 1e-100 < variance < np.inf else 1.0
 
-
+# %% ../../nbs/3_bagging/56_bag_settings.ipynb #cbde279e
 def default_grid(gamma: float) -> dict[str, list[float]]:
     """Return the default settings of an RBF SVC, around a typical gamma."""
     gammas = [float(f"{gamma * factor:.3g}") for factor in DEFAULT_GAMMA_FACTORS]
     return {"C": list(DEFAULT_CS), "gamma": gammas}
 
-
-def wants_scale(model: Any) -> bool:
+# %% ../../nbs/3_bagging/56_bag_settings.ipynb #6c07fde5
+def wants_scale(model: BaseEstimator) -> bool:
     """Tell whether a model is an SVC that would take its gamma from the rows."""
     return (
         isinstance(model, SVC)
@@ -83,7 +83,7 @@ def wants_scale(model: Any) -> bool:
 
 # %% ../../nbs/3_bagging/56_bag_settings.ipynb #24e69893
 def _configured(
-    estimator: Any, param_grid: Any
+    estimator: BaseEstimator, param_grid: Any
 ) -> tuple[list[dict[str, Any]], list[Any]]:
     """Return a grid's settings, and a copy of the estimator for each."""
     settings = list(ParameterGrid({} if param_grid is None else param_grid))
@@ -106,7 +106,7 @@ def preprocessor_for(options: LobagOptions) -> Any:
     )
     return None if takes_raw else preprocessor
 
-
+# %% ../../nbs/3_bagging/56_bag_settings.ipynb #0a4447a8
 def check_lobag_options(options: LobagOptions) -> None:
     """Refuse bad options before any work is done."""
     check_whole("n_estimators", options.n_estimators)
@@ -137,13 +137,13 @@ class Plan(NamedTuple):
     """All that the models share, the prepared rows, and a model for each setting."""
 
     reserve: Rows
-    preprocessor: Any
+    preprocessor: BaseEstimator | None
     needs_numbers: bool
     rows: Table
     settings: list[dict[str, Any]]
-    models: list[Any]
+    models: list[BaseEstimator]
 
-
+# %% ../../nbs/3_bagging/56_bag_settings.ipynb #4744e7d4
 def prepared(preprocessor: Any, needs_numbers: bool, X: Table) -> Table:
     """Return rows as the models take them."""
     return (apply_preprocessor if needs_numbers else transformed)(preprocessor, X)
@@ -152,7 +152,7 @@ def prepared(preprocessor: Any, needs_numbers: bool, X: Table) -> Table:
 def learn_from_reserve(
     options: LobagOptions,
     X: Table,
-    classes: Any,
+    classes: Labels,
     codes: Codes,
     rng: np.random.Generator,
 ) -> Plan:

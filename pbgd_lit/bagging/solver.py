@@ -82,21 +82,21 @@ def _dot(a: Floats, b: Floats, n: int) -> float:
         total += a[t] * b[t]
     return total
 
-
+# %% ../../nbs/3_bagging/52_svm_solver.ipynb #a79ba16e
 @compiled
 def _add(target: Floats, scale: float, source: Floats, n: int) -> None:
     """Add a multiple of the source's first n entries to the target's."""
     for t in range(n):
         target[t] += scale * source[t]
 
-
+# %% ../../nbs/3_bagging/52_svm_solver.ipynb #3860dd7e
 @compiled
 def _forward(L: Floats, x: Floats, n: int) -> None:
     """Multiply x by the inverse of L's leading n rows and columns."""
     for a in range(n):
         x[a] = (x[a] - _dot(L[a], x, a)) / L[a, a]
 
-
+# %% ../../nbs/3_bagging/52_svm_solver.ipynb #0977d122
 @compiled
 def _backward(L: Floats, z: Floats) -> Floats:
     """Return z times the inverse of L's transpose."""
@@ -106,7 +106,7 @@ def _backward(L: Floats, z: Floats) -> Floats:
         _add(x, -x[a], L[a], a)
     return x
 
-
+# %% ../../nbs/3_bagging/52_svm_solver.ipynb #489f853d
 @compiled
 def _cholesky(K: Floats, free: NDArray[np.intp], L: Floats) -> bool:
     """Factor the free block, with its ridge, and tell whether that was possible."""
@@ -120,7 +120,7 @@ def _cholesky(K: Floats, free: NDArray[np.intp], L: Floats) -> bool:
         L[a, a] = np.sqrt(pivot)
     return True
 
-
+# %% ../../nbs/3_bagging/52_svm_solver.ipynb #e5c1d67d
 @compiled
 def _project_out(z: Floats, L: Floats, constraints: Floats, k: int) -> None:
     """Whiten constraint k, make it orthonormal to the others, and remove it from z."""
@@ -133,7 +133,7 @@ def _project_out(z: Floats, L: Floats, constraints: Floats, k: int) -> None:
         new[a] /= length
     _add(z, -_dot(z, new, n), new, n)
 
-
+# %% ../../nbs/3_bagging/52_svm_solver.ipynb #d5d37461
 @compiled
 def _move(
     free: NDArray[np.intp], direction: Floats, low: Floats, high: Floats, beta: Floats
@@ -229,7 +229,7 @@ def _intercept(low: Floats, high: Floats, beta: Floats, residual: Floats) -> flo
             ceiling = min(ceiling, residual[i])
     return total / n_free if n_free else (floor + ceiling) / 2
 
-
+# %% ../../nbs/3_bagging/52_svm_solver.ipynb #a42fcfd0
 @compiled
 def _widen(
     y: Floats, low: Floats, high: Floats, beta: Floats, residual: Floats, ratio: float
@@ -287,7 +287,7 @@ class Paths(NamedTuple):
     scores: Floats  # the decision values at all rows
     steps: NDArray[np.intp]
 
-
+# %% ../../nbs/3_bagging/52_svm_solver.ipynb #d43d93db
 def solve_paths(
     gram: Floats,
     y: Floats,

@@ -16,6 +16,7 @@ from typing import Any, cast
 import numpy as np
 from joblib import parallel_config
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.svm import SVC
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
@@ -23,7 +24,7 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from .bags import Counts, split_work
 from .decomposition import Codes
 from ..bounds.arguments import Floats
-from ..checks.inputs import Rows, Table, parallel_map
+from ..checks.inputs import Labels, Rows, Table, parallel_map
 
 # %% ../../nbs/3_bagging/53_bags_of_svms.ipynb #65ae5b3a
 @dataclass(frozen=True)
@@ -78,11 +79,11 @@ class SVMBag:
         return votes
 
 # %% ../../nbs/3_bagging/53_bags_of_svms.ipynb #e26c7ed2
-def _at_least(value: Any, least: float, kind: type = Real) -> bool:
+def _at_least(value: object, least: float, kind: type = Real) -> bool:
     return isinstance(value, kind) and bool(least <= cast(float, value) < np.inf)
 
 
-def has_fast_path(model: Any, classes: NDArray[Any]) -> bool:
+def has_fast_path(model: BaseEstimator, classes: Labels) -> bool:
     """Tell whether the compiled solver fits the same classifier as this model."""
     if type(model) is not SVC or len(classes) != 2:
         return False
@@ -124,7 +125,7 @@ class Family:
         drawn = np.maximum(counts @ np.eye(2)[y], 1)  # from the bootstrap's own labels
         return np.asarray(counts * (counts.sum(axis=1)[:, None] / (2 * drawn))[:, y])
 
-
+# %% ../../nbs/3_bagging/53_bags_of_svms.ipynb #edf6bc94
 def most_steps_of(model: SVC, n_rows: int) -> int:
     """Return an SVC's own cap on the solver's steps, or else ours."""
     return int(10_000 + 100 * n_rows if model.max_iter == -1 else model.max_iter)
@@ -137,8 +138,8 @@ def kernel_of(model: SVC, width: int) -> SVMKernel:
     gamma = 1 / width if model.gamma == "auto" else float(model.gamma)
     return SVMKernel(str(model.kernel), gamma, int(model.degree), float(model.coef0))
 
-
-def family_of(model: SVC, classes: NDArray[Any], shape: tuple[int, int]) -> Family:
+# %% ../../nbs/3_bagging/53_bags_of_svms.ipynb #367bde6f
+def family_of(model: SVC, classes: Labels, shape: tuple[int, int]) -> Family:
     """Read an SVC's parameters, for data of a given shape."""
     kernel = kernel_of(model, shape[1])
     class_weight = None
@@ -174,7 +175,7 @@ class SVMTrainer:
         models: Sequence[SVC],
         X: Table,
         y: Codes,
-        classes: NDArray[Any],
+        classes: Labels,
         counts: Counts,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -235,7 +236,7 @@ class SVMTrainer:
         )
 
 # %% ../../nbs/3_bagging/53_bags_of_svms.ipynb #adc32069
-def make_it_end(model: Any, X: Table) -> None:
+def make_it_end(model: BaseEstimator, X: Table) -> None:
     """Cap the steps of an SVC, in place, if its kernel is huge on these numbers."""
     if not (
         type(model) is SVC

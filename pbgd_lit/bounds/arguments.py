@@ -7,7 +7,6 @@ __all__ = ['Floats', 'checked', 'check_rate', 'check_nats', 'check_count', 'chec
 
 # %% ../../nbs/1_bounds/50_arguments.ipynb #10cffa6e
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +16,7 @@ Floats = NDArray[np.float64]
 
 # %% ../../nbs/1_bounds/50_arguments.ipynb #f5b8a92e
 def checked(
-    name: str, value: ArrayLike, rule: str, holds: Callable[[Floats], Any]
+    name: str, value: ArrayLike, rule: str, holds: Callable[[Floats], NDArray[np.bool_]]
 ) -> Floats:
     """Return `value` as floats, or raise an error that names it and its rule."""
     try:
@@ -29,7 +28,7 @@ def checked(
         raise ValueError(f"{name} must be {rule}; got {array[~good].flat[0]}.")
     return array
 
-
+# %% ../../nbs/1_bounds/50_arguments.ipynb #3ffbe32a
 def check_rate(name: str, value: ArrayLike) -> Floats:
     """Check a risk or another probability."""
     return checked(name, value, "a number in [0, 1]", lambda x: (x >= 0) & (x <= 1))
@@ -39,7 +38,7 @@ def check_nats(name: str, value: ArrayLike) -> Floats:
     """Check a divergence or a budget, which may be infinite."""
     return checked(name, value, "a number that is at least 0", lambda x: x >= 0)
 
-
+# %% ../../nbs/1_bounds/50_arguments.ipynb #6ab84433
 def check_count(name: str, value: ArrayLike, least: int = 1) -> Floats:
     """Check a number of rows, errors or candidates."""
     rule = f"a whole number that is at least {least}"
@@ -47,7 +46,7 @@ def check_count(name: str, value: ArrayLike, least: int = 1) -> Floats:
         name, value, rule, lambda x: (x >= least) & (x < np.inf) & (x == np.floor(x))
     )
 
-
+# %% ../../nbs/1_bounds/50_arguments.ipynb #6b63b044
 def check_delta(delta: ArrayLike) -> Floats:
     """Check the chance that a bound is allowed to fail."""
     return checked("delta", delta, "a number in (0, 1]", lambda x: (x > 0) & (x <= 1))
@@ -64,7 +63,7 @@ def check_bound_arguments(
         check_delta(delta),
     )
 
-
+# %% ../../nbs/1_bounds/50_arguments.ipynb #bd327544
 def check_choice(name: str, value: object, *choices: str) -> None:
     """Check that an option is one of a few words."""
     if not (isinstance(value, str) and value in choices):

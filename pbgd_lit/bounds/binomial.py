@@ -22,7 +22,7 @@ def _check_errors(name: str, count: ArrayLike, m: ArrayLike) -> tuple[Floats, Fl
         raise ValueError(f"{name} cannot be more than the number of rows, m.")
     return count, m
 
-
+# %% ../../nbs/1_bounds/04_test_set.ipynb #0660dfe1
 def binomial_bound(errors: ArrayLike, m: ArrayLike, delta: ArrayLike = 0.05) -> Floats:
     """Bound the true risk from above by the errors made on fresh rows.
 

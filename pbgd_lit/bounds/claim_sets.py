@@ -105,7 +105,8 @@ class ClaimSet:
         names = [(c.measure, c.label, c.subgroup) for c in self.claims]
         if wanted not in names:
             raise KeyError(
-                f"No claim has the measure, label and subgroup {wanted}. There are: {names}."
+                f"No claim has the measure, label and subgroup {wanted}. "
+                f"There are: {names}."
             )
         return self.claims[names.index(wanted)]
 

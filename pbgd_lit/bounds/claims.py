@@ -81,7 +81,7 @@ def bag_member(
     budget = (kl + choice + math.log(2 * math.sqrt(m) / delta)) / m
     return float(kl_inverse(empirical_risk, budget))
 
-
+# %% ../../nbs/1_bounds/53_claims.ipynb #6f446f6c
 def bag_vote(
     empirical_risk: float,
     m: int,

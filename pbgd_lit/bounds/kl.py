@@ -152,7 +152,7 @@ def seeger_bound(
     risk, kl, m, delta = check_bound_arguments(risk, kl, m, delta)
     return kl_inverse(risk, (kl + np.log1p(m) - np.log(delta)) / m)
 
-
+# %% ../../nbs/1_bounds/52_inverting_kl.ipynb #56c166ba
 def mcallester_bound(
     risk: ArrayLike, kl: ArrayLike, m: ArrayLike, delta: ArrayLike = 0.05
 ) -> Floats:

@@ -7,9 +7,9 @@ __all__ = ['axes_or_new', 'literal', 'plot_bounds', 'plot_certificates']
 
 # %% ../../nbs/1_bounds/06_comparing_bounds.ipynb #d1a25997
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from .binomial import binomial_bound
@@ -19,7 +19,7 @@ from .kl import kl_bound, mcallester_bound, seeger_bound
 from .wording import percent
 
 # %% ../../nbs/1_bounds/06_comparing_bounds.ipynb #01d54819
-def axes_or_new(ax: Any) -> Any:
+def axes_or_new(ax: Axes | None) -> Axes:
     """Return the given Matplotlib axes, or those of a new figure."""
     import matplotlib.pyplot as plt
 
@@ -30,7 +30,7 @@ def literal(text: object) -> str:
     """Keep a user's text from being read as mathematics."""
     return str(text).replace("$", r"\$")
 
-
+# %% ../../nbs/1_bounds/06_comparing_bounds.ipynb #fdab40ad
 def plot_bounds(
     risk: float,
     kl: float,
@@ -38,8 +38,8 @@ def plot_bounds(
     delta: float = 0.05,
     *,
     C: float = 1.0,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Plot each bound against the number of rows.
 
     Parameters
@@ -81,8 +81,8 @@ def plot_bounds(
 
 # %% ../../nbs/1_bounds/06_comparing_bounds.ipynb #a4dd17b2
 def plot_certificates(
-    certificates: Mapping[str, Certificate], *, ax: Any = None
-) -> Any:
+    certificates: Mapping[str, Certificate], *, ax: Axes | None = None
+) -> Axes:
     """Draw each certificate's bound for `predict`, with its empirical risk.
 
     Parameters

@@ -103,13 +103,13 @@ def _read_version_1(record: Fields, kinds: Kinds = _VERSION_1) -> Fields:
         | {"class_bounds": tuple(classes)}
     )
 
-
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #c4b82f9f
 def _read_version_2(record: Fields) -> Fields:
     found = _read_version_1(record, _VERSION_2)
     claims = tuple(map(_claim, found["further_claims"]))
     return found | _sentences(found, "doubts") | {"further_claims": claims}
 
-
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #5d278f62
 READERS: dict[int, Callable[[Fields], Fields]] = {
     1: _read_version_1,
     2: _read_version_2,

@@ -34,7 +34,7 @@ def percent(rate: float, rounding: Callable[[float], int] = math.ceil) -> str:
     digits = 1 if not 0 < rate < 0.01 else min(-math.floor(math.log10(rate)) - 1, 9)
     return f"{rounding(rate * 10 ** (digits + 2)) / 10**digits:.{digits}f}%"
 
-
+# %% ../../nbs/1_bounds/55_wording.ipynb #117f6e9e
 def confidence(delta: float) -> str:
     """Write 1 - delta, without ever rounding it up to certainty."""
     return f"{100 * (1 - delta):.12g}%" if delta >= 1e-9 else f"1 - {delta:g}"
@@ -51,7 +51,7 @@ def promise(c: ClaimSet) -> str:
         f"on new data is at most {percent(c.risk_bound)}."
     )
 
-
+# %% ../../nbs/1_bounds/55_wording.ipynb #a44b25cb
 def in_words(claim: Claim) -> str:
     """Return a claim as part of a sentence, rounded to its safe side."""
     what = claim.measure.replace("_", " ")
@@ -78,7 +78,7 @@ def beyond_guessing(c: ClaimSet) -> list[ClassBound]:
     ]
     return sorted(useful, key=lambda b: share.get((b.label, "recall"), 1))
 
-
+# %% ../../nbs/1_bounds/55_wording.ipynb #eff92a36
 def headline(c: ClaimSet) -> str:
     """Return the sentence that comes first."""
     if c.doubts:
@@ -88,7 +88,7 @@ def headline(c: ClaimSet) -> str:
         return f"With {confidence(c.delta)} confidence, this model's {claims}."
     return promise(c)
 
-
+# %% ../../nbs/1_bounds/55_wording.ipynb #8bb3f90a
 def caveats(c: ClaimSet) -> list[str]:
     """Return what a reader must not miss."""
     if c.doubts or not c.vacuous:
@@ -102,13 +102,13 @@ def caveats(c: ClaimSet) -> list[str]:
         empty = f"This says nothing useful: it promises no more than {guess}."
     return [empty, *c.notes]
 
-
+# %% ../../nbs/1_bounds/55_wording.ipynb #2e85218c
 def evidence(claim: Claim) -> str:
     """Say from how many rows a claim comes."""
     hits = f"{claim.figures['hits']} of " if "hits" in claim.figures else ""
     return f"{hits}{claim.figures.get('m')} {method_of(claim.method).unit}"
 
-
+# %% ../../nbs/1_bounds/55_wording.ipynb #b9a618c2
 def sections(c: ClaimSet) -> list[tuple[str, list[str]]]:
     """Return the lists that follow the headline, each with its title."""
     families = defaultdict(list)
@@ -146,7 +146,7 @@ def named_figures(c: ClaimSet) -> dict[str, str]:
         if bound is not None
     }
 
-
+# %% ../../nbs/1_bounds/55_wording.ipynb #20c6d810
 def as_text(c: ClaimSet) -> str:
     """Lay a certificate out for a terminal."""
     lines = [fill(sentence, 80) for sentence in (headline(c), *caveats(c))]
@@ -160,7 +160,7 @@ def as_text(c: ClaimSet) -> str:
         ]
     return "\n".join(lines)
 
-
+# %% ../../nbs/1_bounds/55_wording.ipynb #d5dbb0ab
 def as_html(c: ClaimSet) -> str:
     """Lay a certificate out for a browser."""
     parts = [f"<p><strong>{escape(headline(c))}</strong></p>"]

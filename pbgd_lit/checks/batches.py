@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
-from .inputs import Rows, Table, as_dense, own_copy, take
+from .inputs import Labels, Rows, Table, as_dense, own_copy, take
 
 # %% ../../nbs/checks/04_batches.ipynb #7625db03
 BY_ROW = (
@@ -25,7 +25,7 @@ BY_ROW = (
 )
 
 
-def ask(method: Callable[[Any], Any], X: Any, rows: Rows) -> NDArray[Any]:
+def ask(method: Callable[[Any], Any], X: Table, rows: Rows) -> Labels:
     """Return a method's answers for some of the rows, one line a row."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -39,9 +39,9 @@ def ask(method: Callable[[Any], Any], X: Any, rows: Rows) -> NDArray[Any]:
             f"together ({' '.join(str(error).split())[:200]}). {BY_ROW}"
         ) from error
 
-
+# %% ../../nbs/checks/04_batches.ipynb #592fdca3
 def differ(
-    whole: NDArray[Any], again: NDArray[Any], tolerance: float, part: Any = slice(None)
+    whole: Labels, again: Labels, tolerance: float, part: Any = slice(None)
 ) -> bool:
     """Tell whether a part's answers moved by more than a share of their size."""
     if whole[part].shape != again.shape:
@@ -56,7 +56,7 @@ def differ(
 DRAW_AT_RANDOM = ("DummyClassifier", "IterativeImputer")
 
 
-def is_known(thing: Any) -> bool:
+def is_known(thing: object) -> bool:
     """Tell whether a model holds only plain values and parts that go row by row."""
     if isinstance(thing, dict | list | tuple):
         return all(map(is_known, thing.values() if isinstance(thing, dict) else thing))
@@ -72,9 +72,7 @@ def is_known(thing: Any) -> bool:
     return not hasattr(thing, "get_params") or is_known(thing.get_params(deep=False))
 
 # %% ../../nbs/checks/04_batches.ipynb #d2863e45
-def seems_batch_dependent(
-    model: Any, X: Any, predicted: NDArray[Any], rows: Rows
-) -> bool:
+def seems_batch_dependent(model: Any, X: Table, predicted: Labels, rows: Rows) -> bool:
     """Look quickly for any sign that a row's company matters."""
     alike = predicted[rows] == predicted[rows[0]]
     if alike.all():
@@ -100,7 +98,7 @@ UNPROBED = (
 )
 
 
-def batch_notes(model: Any, X: Any, predicted: NDArray[Any]) -> tuple[str, ...]:
+def batch_notes(model: Any, X: Table, predicted: Labels) -> tuple[str, ...]:
     """Refuse a model that predicts rows alone otherwise than it did all together."""
     if is_known(model):
         return ()
@@ -130,7 +128,7 @@ def batch_notes(model: Any, X: Any, predicted: NDArray[Any]) -> tuple[str, ...]:
     return (f"{found} So few may be rounding, but the bound may be off by that share.",)
 
 # %% ../../nbs/checks/04_batches.ipynb #f4c501fc
-def check_transform(fitted: Any, X: Table) -> None:
+def check_transform(fitted: BaseEstimator, X: Table) -> None:
     """Refuse a fitted preprocessor whose output for a row depends on its batch."""
     if is_known(fitted):
         return

@@ -7,6 +7,7 @@ __all__ = ['as_times', 'as_codes', 'Cells', 'sparse_cells', 'frame_cells', 'cell
 
 # %% ../../nbs/checks/53_cells.ipynb #061b56a5
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -20,7 +21,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from ..bounds.arguments import Floats
-from .inputs import Rows, as_pandas, is_sparse
+from .inputs import Rows, Table, as_pandas, is_sparse
 
 # %% ../../nbs/checks/53_cells.ipynb #e69d02d9
 def as_times(column: pd.Series) -> Floats | None:
@@ -38,7 +39,7 @@ def as_times(column: pd.Series) -> Floats | None:
     column = column.dt.as_unit("us")  # nanoseconds span only 292 years
     return np.asarray((column - column.min()).dt.total_seconds(), dtype=float)
 
-
+# %% ../../nbs/checks/53_cells.ipynb #671e102f
 def as_codes(column: pd.Series) -> tuple[Rows, list[Any]]:
     """Return each cell's position among the distinct cells, and those."""
     try:
@@ -55,7 +56,7 @@ class Cells:
     """A table as numbers. A name is None where a column is not one of the user's."""
 
     values: Floats
-    names: list[Any]
+    names: list[Hashable]
     dates: tuple[int, ...] = ()  # the columns that hold times
     words: dict[int, list[Any]] = field(default_factory=dict)  # what codes stand for
 
@@ -78,8 +79,8 @@ class Cells:
             naming[j] = len(pd.unique(filled)) >= 0.95 * max(len(filled), half)
         return np.asarray(naming)
 
-
-def sparse_cells(X: Any, n_kept: int = 32, n_sums: int = 8) -> Cells:
+# %% ../../nbs/checks/53_cells.ipynb #eb4059d2
+def sparse_cells(X: Table, n_kept: int = 32, n_sums: int = 8) -> Cells:
     """Keep a sparse matrix's fullest columns, and sum the rest."""
     X = sparse.csr_matrix(X, dtype=float)
     width, filled = X.shape[1], X.getnnz(axis=0)
@@ -91,7 +92,7 @@ def sparse_cells(X: Any, n_kept: int = 32, n_sums: int = 8) -> Cells:
         values, names = np.c_[values, (X @ fold).toarray()], names + [None] * n_sums
     return Cells(values, names)
 
-
+# %% ../../nbs/checks/53_cells.ipynb #7dbaf2d6
 def frame_cells(frame: pd.DataFrame) -> Cells:
     """Convert each column of a frame by its kind."""
     names, dates, words = frame.columns.tolist(), [], {}
@@ -110,7 +111,7 @@ def frame_cells(frame: pd.DataFrame) -> Cells:
     return Cells(values, names, tuple(dates), words)
 
 # %% ../../nbs/checks/53_cells.ipynb #9d12b69b
-def cells_of(X: Any, n_rows: int) -> Cells | None:
+def cells_of(X: Table, n_rows: int) -> Cells | None:
     """Return any kind of rows as numbers, or None if we cannot read them."""
     X = as_pandas(X)
     if isinstance(X, np.ndarray):

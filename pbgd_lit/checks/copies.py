@@ -55,7 +55,7 @@ def variables(values: Floats) -> list[Floats]:
         joinable = two_valued
     return found
 
-
+# %% ../../nbs/checks/01_copies.ipynb #5874c271
 def repeats(values: Floats) -> tuple[int, int]:
     """Count the rows that repeat another, before and after shuffling the columns."""
     before = len(values) - len(pd.unique(row_hashes(values)))
@@ -100,14 +100,14 @@ def share_near_another(distinct: Floats) -> float:
             near |= pd.Series(total - term).duplicated(keep=False).to_numpy()
     return float(near.mean())
 
-
+# %% ../../nbs/checks/01_copies.ipynb #dafc73a1
 def too_detailed(values: Floats, labels: Rows) -> bool:
     """Tell whether the columns fail to explain a table's repeats."""
     before, after = np.sum([repeats(values[labels == c]) for c in np.unique(labels)], 0)
     first = np.unique(row_hashes(values), return_index=True)[1]
     return bool(after <= before / 10 and share_near_another(values[first]) <= 1 / 4)
 
-
+# %% ../../nbs/checks/01_copies.ipynb #0d7d8a93
 def flattered(
     values: Floats, keys: Rows, labels: Rows, counted: Rows, wrong: Mask
 ) -> tuple[float, float] | None:

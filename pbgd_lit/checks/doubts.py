@@ -8,8 +8,8 @@ __all__ = ['DROP_COPIES', 'USE_WEIGHTS', 'NO_REMEDY', 'AS_IT_STANDS', 'UNREAD', 
 
 # %% ../../nbs/checks/05_doubts.ipynb #e0e860ab
 import warnings
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from ..bounds.arguments import Floats
 from ..bounds.certificate import Certificate
 from .cells import Cells, cells_of, frame_cells, row_keys
 from .copies import flattered, peak, upsampled, was_resampled
-from .inputs import Mask, Rows
+from .inputs import Labels, Mask, Rows, Table
 from .leaks import giveaway_notes
 from pbgd_lit.checks.order import (
     clock_of,
@@ -43,7 +43,7 @@ USE_WEIGHTS = (
 
 
 def copy_doubts(
-    cells: Cells, labels: Rows, classes: list[Any], counted: Rows, wrong: Mask
+    cells: Cells, labels: Rows, classes: list[Hashable], counted: Rows, wrong: Mask
 ) -> list[str]:
     """Say what shows that rows were copied, if anything does."""
     naming = cells.naming
@@ -86,7 +86,7 @@ def in_order(times: Floats) -> Rows:
     dated = np.random.default_rng(0).permutation(dated)
     return dated[np.argsort(times[dated], kind="stable")]
 
-
+# %% ../../nbs/checks/05_doubts.ipynb #985e9de0
 def sign_of_drift(
     cells: Cells,
     labels: Rows,
@@ -133,7 +133,7 @@ def orders_of(clock: Cells, j: int | None) -> dict[str, Floats]:
     enough = is_monotone(times) and len(pd.unique(times)) >= 16
     return {repr(clock.names[j] or "the index"): times} | ({} if enough else positions)
 
-
+# %% ../../nbs/checks/05_doubts.ipynb #661d1f1c
 def drift_findings(
     cells: Cells,
     labels: Rows,
@@ -170,11 +170,11 @@ def one_row_each(groups: Rows, rng: np.random.Generator) -> Rows:
     order = rng.permutation(len(groups))
     return np.asarray(order[np.unique(groups[order], return_index=True)[1]])
 
-
+# %% ../../nbs/checks/05_doubts.ipynb #d30ab7d4
 def examined(
     certificate: Certificate,
-    X: Any,
-    y: Any,
+    X: Table,
+    y: Labels,
     counted: Rows,
     wrong: Mask,
     groups: Rows | None = None,

@@ -10,14 +10,15 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from .inputs import Labels, Table
+
 # %% ../../nbs/checks/52_other_estimators.ipynb #682afcc0
-def parts_of(thing: Any) -> Iterator[Any]:
+def parts_of(thing: object) -> Iterator[Any]:
     """Yield the estimators in a model, or in a list or grid of them."""
     if hasattr(thing, "get_params") and not isinstance(thing, type):
         yield thing
@@ -29,20 +30,20 @@ def parts_of(thing: Any) -> Iterator[Any]:
             yield from parts_of(item)
 
 # %% ../../nbs/checks/52_other_estimators.ipynb #362d5aab
-def tags_of(estimator: Any) -> Tags | None:
+def tags_of(estimator: BaseEstimator) -> Tags | None:
     """Return a model's tags, unless it or a part of it has none."""
     try:
         return get_tags(estimator) if hasattr(estimator, "__sklearn_tags__") else None
     except AttributeError:
         return None
 
-
-def is_pairwise(estimator: Any) -> bool:
+# %% ../../nbs/checks/52_other_estimators.ipynb #293f36c1
+def is_pairwise(estimator: BaseEstimator) -> bool:
     """Tell whether an estimator takes a kernel or distance matrix in place of rows."""
     return bool((tags := tags_of(estimator)) and tags.input_tags.pairwise)
 
 
-def can_classify(estimator: Any) -> bool:
+def can_classify(estimator: BaseEstimator) -> bool:
     """Tell whether an estimator, once fitted, will predict classes."""
     if isinstance(estimator, type) or not hasattr(estimator, "fit"):
         return False
@@ -56,31 +57,33 @@ def can_classify(estimator: Any) -> bool:
 class NumberedClasses(ClassifierMixin, BaseEstimator):
     """Fit a classifier, in place, on classes numbered from 0, and predict by name."""
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: BaseEstimator) -> None:
         self.estimator = estimator
 
-    def fit(self, X: Any, y: Any, **extras: Any) -> Self:
+    def fit(self, X: Table, y: Labels, **extras: Any) -> Self:
         """Fit on each label's position among the classes in y."""
         self.classes_, codes = np.unique(y, return_inverse=True)
         self.estimator.fit(X, codes, **extras)
         return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Table) -> Labels:
         """Return each row's class."""
         return np.asarray(self.classes_[np.asarray(self.estimator.predict(X), int)])
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Table) -> Any:
         """Return the classifier's probabilities."""
         return self.estimator.predict_proba(X)
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Table) -> Any:
         """Return the classifier's scores."""
         return self.estimator.decision_function(X)
 
-
-def fit_classifier(model: Any, X: Any, y: NDArray[Any], **extras: Any) -> Any:
+# %% ../../nbs/checks/52_other_estimators.ipynb #f03c3170
+def fit_classifier(
+    model: BaseEstimator, X: Table, y: Labels, **extras: Any
+) -> BaseEstimator:
     """Fit a classifier on any labels, and return what predicts them."""
     kinds = (kind for part in parts_of(model) for kind in type(part).__mro__)
     if any(kind.__module__.startswith("xgboost") for kind in kinds):

@@ -8,6 +8,7 @@ __all__ = ['RANGES_FROM_ROWS', 'changes_left', 'echoes', 'giveaway_notes', 'are_
 
 # %% ../../nbs/checks/03_leaks.ipynb #33edf8a7
 import warnings
+from collections.abc import Hashable
 from numbers import Real
 from typing import Any
 
@@ -16,12 +17,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import bdtrc
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from ..bounds.arguments import Floats
 from .cells import Cells
 from .estimators import parts_of
-from .inputs import Mask, Rows, Table, as_dense, own_copy, take
+from .inputs import Labels, Mask, Rows, Table, as_dense, own_copy, take
 
 # %% ../../nbs/checks/03_leaks.ipynb #6e9a29ae
 def changes_left(values: Floats, labels: Rows) -> Floats:
@@ -35,7 +36,9 @@ def changes_left(values: Floats, labels: Rows) -> Floats:
     return np.asarray(changes.mean(axis=0) / max(1 - shares @ shares, 1e-9))
 
 # %% ../../nbs/checks/03_leaks.ipynb #b10bf783
-def echoes(cells: Cells, labels: Rows, classes: list[Any], most_wrong: float) -> Mask:
+def echoes(
+    cells: Cells, labels: Rows, classes: list[Hashable], most_wrong: float
+) -> Mask:
     """Mark the columns that simply state the label, but for a share of the rows."""
     stated = np.full(cells.values.shape, -1)
     for c, label in enumerate(classes):
@@ -50,8 +53,8 @@ def echoes(cells: Cells, labels: Rows, classes: list[Any], most_wrong: float) ->
         found &= ["pred" in str(name).lower() for name in cells.names]
     return np.asarray(found)
 
-
-def giveaway_notes(cells: Cells, labels: Rows, classes: list[Any]) -> list[str]:
+# %% ../../nbs/checks/03_leaks.ipynb #f4ece26b
+def giveaway_notes(cells: Cells, labels: Rows, classes: list[Hashable]) -> list[str]:
     """Name the columns that alone give the label, judging by a sample of the rows."""
     rows = np.random.default_rng(0).choice(len(labels), min(len(labels), 2000), False)
     few = rows[: max(50_000 // max(len(cells.names), 1), 100)]  # screens a wide table
@@ -95,9 +98,9 @@ def are_extremes(ranges: Any, X: Table) -> bool:
     lone = np.array([(rows == end).sum(axis=0) == 1 for end in ends])
     return bool(np.any(lone & (ends % 1 != 0)) or lone.sum() >= 3)
 
-
+# %% ../../nbs/checks/03_leaks.ipynb #161491bc
 def warn_if_ranges_fit(
-    model: Any, X: Table, counted: Rows | None = None
+    model: BaseEstimator, X: Table, counted: Rows | None = None
 ) -> tuple[str, ...]:
     """Warn if a part of a model has the ranges of all rows, or of the counted ones."""
     given = (getattr(part, "ranges", None) for part in parts_of(model))
@@ -125,10 +128,10 @@ def are_among(support: Table, X: Table) -> bool:
     return bool(bdtrc(np.isin(old, new).sum() - 1, len(old), chance) < 1e-6)
 
 # %% ../../nbs/checks/03_leaks.ipynb #5f0063e3
-def refits_alike(model: Any, X: Table, y: Any) -> bool:
+def refits_alike(model: BaseEstimator, X: Table, y: Labels) -> bool:
     """Tell whether a linear model's weights are those that these rows would give."""
 
-    def weights(fitted: Any) -> Floats:
+    def weights(fitted: BaseEstimator) -> Floats:
         return np.append(as_dense(fitted.coef_), getattr(fitted, "intercept_", 0.0))
 
     own = weights(model)

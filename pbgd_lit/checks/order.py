@@ -89,7 +89,7 @@ def is_monotone(column: Floats) -> bool:
     steps = np.diff(column[~np.isnan(column)])
     return bool((steps >= 0).all() or (steps <= 0).all())
 
-
+# %% ../../nbs/checks/02_order.ipynb #4b1c645a
 def clock_of(cells: Cells) -> int | None:
     """Return the position of the column that tells the time, if one does."""
     clocks = []
@@ -132,13 +132,13 @@ def counts_rows(cells: Cells, j: int) -> bool:
     even = np.median(steps) != 0 and np.isclose(steps, np.median(steps)).mean() > 0.5
     return bool(even or (np.all(steps > 0) and np.all(np.modf(column)[0] == 0)))
 
-
+# %% ../../nbs/checks/02_order.ipynb #21d9d61c
 def in_runs(labels: Rows) -> bool:
     """Tell whether the rows are in order of their class."""
     shares = np.bincount(labels) / len(labels)
     return bool(np.mean(labels[1:] != labels[:-1]) < (1 - shares @ shares) / 3)
 
-
+# %% ../../nbs/checks/02_order.ipynb #b64a49e9
 def sorted_features(cells: Cells) -> list[Any]:
     """Return the names of the features by which the rows are sorted."""
     return [

@@ -9,21 +9,23 @@ __all__ = ['Kernels', 'KERNELS', 'RIDGES', 'TUNING_ROWS', 'LANDMARKS', 'BLOCK', 
 # %% ../../nbs/6_default_model/01_pooled_kernels.ipynb #9ef77e96
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve, eigh
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics.pairwise import euclidean_distances, manhattan_distances
-from sklearn.utils import gen_batches
+from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from ..bounds.arguments import Floats
 from pbgd_lit.checks.inputs import (
+    Labels,
     Rows,
+    Seed,
     Table,
     check_table,
     encode_labels,
@@ -126,7 +128,7 @@ def grams(
             relative = distances(A, B, kind) / scale
             yield from ((j, gram(relative, kernels[j][1])) for j in positions)
 
-
+# %% ../../nbs/6_default_model/01_pooled_kernels.ipynb #b4847652
 def refit_on_landmarks(
     Z: Table,
     targets: Floats,
@@ -161,23 +163,24 @@ def refit_on_landmarks(
 class PooledKernels(ClassifierMixin, BaseEstimator):
     """The mean of the best kernel ridge classifiers, fitted to a raw table."""
 
-    random_state: Any = None
+    random_state: Seed = None
     n_jobs: int | None = None
     verbose: int = 0
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Rank the settings, leaving out one row or group at a time, and pool them."""
         X = check_table(self, X, reset=True)
         m = X.shape[0]
         self.classes_, codes = encode_labels(y, m)
         units = np.arange(m) if groups is None else group_codes(groups, m)
-        weights = (
-            np.ones(m)
-            if sample_weight is None
-            else sample_weight / np.mean(sample_weight)
-        )
+        weights = np.ones(m) if sample_weight is None else np.asarray(sample_weight)
+        weights = weights / weights.mean()
         self.preprocessor_, self.kernels_ = AutoPreprocessor().fit(X), KERNELS
         Z = preprocess_rows(self.preprocessor_, X, np.arange(m))
         self.intercept_ = np.bincount(codes, weights) / m
@@ -203,7 +206,7 @@ class PooledKernels(ClassifierMixin, BaseEstimator):
         )
         return self
 
-    def _scores(self, X: Any) -> Floats:
+    def _scores(self, X: Table) -> Floats:
         check_is_fitted(self)
         X = check_table(self, X, reset=False)
         used = np.flatnonzero(self.dual_coef_.any(axis=(1, 2)))
@@ -214,22 +217,22 @@ class PooledKernels(ClassifierMixin, BaseEstimator):
                 scores[block] += K @ self.dual_coef_[j]
         return scores
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Table) -> Labels:
         """Return the class with the highest score."""
         best = self._scores(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Table) -> Floats:
         """Return each class's score or, of two classes, the second's lead."""
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Table) -> Floats:
         """Return the scores as rough probabilities, which are not calibrated."""
         shares = np.maximum(self._scores(X), 0)
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.input_tags.string = True

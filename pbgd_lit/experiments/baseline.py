@@ -22,14 +22,16 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 from ..bounds.arguments import Floats
+from ..checks.inputs import Labels, Table
 from ..datasets import GERMAIN_TASKS
+from .runner import Record
 
 # %% ../../nbs/experiments/08_tuned_svm.ipynb #4c6e46fc
 FIRST_SEED = 1000
 QUICK_TASKS = tuple(task for task in GERMAIN_TASKS if task not in ("Adult", "Mushroom"))
 
 
-def split_cells(tasks: Sequence[str], n_splits: int = 10) -> list[dict[str, Any]]:
+def split_cells(tasks: Sequence[str], n_splits: int = 10) -> list[Record]:
     """List each task's splits."""
     return [
         {"task": task, "seed": FIRST_SEED + i}
@@ -53,15 +55,15 @@ SVM_CS = (0.3, 1.0, 3.0, 10.0, 100.0)
 SVM_WIDTHS = (1 / 32, 1 / 8, 1 / 2, 2.0, 8.0)
 
 
-def standardiser() -> Any:
+def standardiser() -> BaseEstimator:
     """Return the textbook preprocessing: standardise numbers, one-hot encode text."""
     return make_column_transformer(
         (StandardScaler(), make_column_selector(dtype_include="number")),
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
 
-
-def fold_errors(Z: Floats, y: Any) -> Floats:
+# %% ../../nbs/experiments/08_tuned_svm.ipynb #2ede7501
+def fold_errors(Z: Floats, y: Labels) -> Floats:
     """Return the five-fold error of each C and width."""
     distances = euclidean_distances(Z, squared=True) / Z.shape[1]
     errors = np.zeros((len(SVM_CS), len(SVM_WIDTHS)))
@@ -82,7 +84,7 @@ class TunedSVM(ClassifierMixin, BaseEstimator):
     def __init__(self, preprocessor: Any) -> None:
         self.preprocessor = preprocessor
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Table, y: Labels) -> Self:
         """Refit the best setting as `pipeline_`; a tie goes to the lowest C."""
         preprocessor = clone(self.preprocessor)
         Z = preprocessor.fit_transform(X)
@@ -93,6 +95,6 @@ class TunedSVM(ClassifierMixin, BaseEstimator):
         self.classes_, self.cv_error_ = svm.classes_, float(errors[i, j])
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Labels:
         """Return the tuned SVM's classes."""
-        return self.pipeline_.predict(X)
+        return np.asarray(self.pipeline_.predict(X))

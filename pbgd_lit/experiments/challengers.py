@@ -7,7 +7,7 @@ __all__ = ['Stages', 'Outcome', 'Stage', 'fixed_split', 'adaptive_split', 'plan_
            'outcomes', 'contest', 'challengers_cell']
 
 # %% ../../nbs/experiments/11_challengers_study.ipynb #fb8a361b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainccinv
@@ -15,10 +15,11 @@ from scipy.special import betainccinv
 from ..bounds.arguments import Floats
 from ..bounds.binomial import binomial_bound
 from ..bounds.kl import kl_inverse
+from ..checks.inputs import Labels, Table
 from ..datasets import load_task
 from ..default_model.pooled import PooledKernels
 from .baseline import QUICK_TASKS, split_cells
-from .runner import experiment_arguments, run_cells
+from .runner import Record, experiment_arguments, run_cells
 
 # %% ../../nbs/experiments/11_challengers_study.ipynb #9fd856be
 class Stage(NamedTuple):
@@ -28,7 +29,7 @@ class Stage(NamedTuple):
     cv_error: float
     losses: Floats
 
-
+# %% ../../nbs/experiments/11_challengers_study.ipynb #8945d3d1
 Stages = dict[int, Stage]  # by the tenths of the rows that were seen
 Outcome = tuple[float, dict[int, float]]
 
@@ -38,7 +39,7 @@ def fixed_split(stages: Stages, tenths: int, delta: float) -> Outcome:
     fresh = stages[tenths].losses[stages[tenths].seen :]
     return float(binomial_bound(fresh.sum(), len(fresh), delta)), {tenths: 1.0}
 
-
+# %% ../../nbs/experiments/11_challengers_study.ipynb #658c08db
 def adaptive_split(stages: Stages, delta: float) -> Outcome:
     """Stop training once another tenth is forecast to loosen the bound."""
 
@@ -65,7 +66,7 @@ def charge(losses: Floats, stake: float, centre: float) -> float:
     """Return the sum of λc - ln(1 - λ(X - c)), which stands in for that of λ E[X]."""
     return float(np.sum(stake * centre - np.log1p(-stake * (losses - centre))))
 
-
+# %% ../../nbs/experiments/11_challengers_study.ipynb #8feeb835
 def progressive(stages: Stages, delta: float) -> Outcome:
     """Score each tenth by the model before it, and deploy a random one of them."""
     m = len(stages[3].losses)
@@ -79,7 +80,7 @@ def progressive(stages: Stages, delta: float) -> Outcome:
     staked = sum(weights.values())
     return min(total / staked, 1.0), {k: w / staked for k, w in weights.items()}
 
-
+# %% ../../nbs/experiments/11_challengers_study.ipynb #2e5461ec
 def recursive(stages: Stages, delta: float, reliance: float = 0.6) -> Outcome:
     """Bound the half-way model by its excess loss over an early one."""
     early, late = stages[3], stages[5]
@@ -113,8 +114,8 @@ def outcomes(stages: Stages, delta: float = 0.05) -> dict[str, Outcome]:
         "progressive": progressive(stages, delta),
     }
 
-
-def contest(X: Any, X_test: Any, y: Any, y_test: Any) -> list[dict[str, Any]]:
+# %% ../../nbs/experiments/11_challengers_study.ipynb #d0bce846
+def contest(X: Table, X_test: Table, y: Labels, y_test: Labels) -> list[Record]:
     """Return each rival's bound, and its error on up to 500 test rows."""
     stages, test_errors = {}, {}
     for tenths in range(3, 10):
@@ -133,7 +134,7 @@ def contest(X: Any, X_test: Any, y: Any, y_test: Any) -> list[dict[str, Any]]:
     ]
 
 
-def challengers_cell(task: str, seed: int) -> list[dict[str, Any]]:
+def challengers_cell(task: str, seed: int) -> list[Record]:
     """Hold the contest on one split of one task."""
     return contest(*load_task(task).split(seed))
 

@@ -6,24 +6,24 @@
 __all__ = ['TASKS', 'ways_to_certify', 'after_drift', 'earlier_model_cell']
 
 # %% ../../nbs/experiments/12_earlier_model_study.ipynb #b4c20637
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from .. import PBGD1, Certificate, CertifiedClassifier, certify_holdout
+from ..checks.inputs import Labels
 from ..datasets import load_task
 from .baseline import TunedSVM, split_cells
-from .runner import experiment_arguments, run_cells
+from .runner import Record, experiment_arguments, run_cells
 from ..linear.preprocessing import AutoPreprocessor
 
 # %% ../../nbs/experiments/12_earlier_model_study.ipynb #0f22db04
 def ways_to_certify(
-    old: Any, X: pd.DataFrame, y: Any, seed: int
-) -> dict[str, tuple[Any, Certificate]]:
+    old: BaseEstimator, X: pd.DataFrame, y: Labels, seed: int
+) -> dict[str, tuple[BaseEstimator, Certificate]]:
     """Return each way's model and certificate."""
 
-    def update(rows: slice) -> Any:
+    def update(rows: slice) -> BaseEstimator:
         learner = PBGD1(
             prior=old, prior_scales=[1, 10, 100], bound_on="predict", random_state=seed
         )
@@ -47,8 +47,13 @@ def ways_to_certify(
 
 # %% ../../nbs/experiments/12_earlier_model_study.ipynb #697b7da4
 def after_drift(
-    X_old: pd.DataFrame, X: pd.DataFrame, y_old: Any, y: Any, drift: float, seed: int
-) -> list[dict[str, Any]]:
+    X_old: pd.DataFrame,
+    X: pd.DataFrame,
+    y_old: Labels,
+    y: Labels,
+    drift: float,
+    seed: int,
+) -> list[Record]:
     """Certify on 25 and on 100 new rows, and test on those that remain."""
     numbers = X_old.select_dtypes("number")
     signs = np.random.default_rng(seed).choice([-1, 1], numbers.shape[1])
@@ -68,7 +73,7 @@ def after_drift(
     ]
 
 
-def earlier_model_cell(task: str, seed: int, drift: float) -> list[dict[str, Any]]:
+def earlier_model_cell(task: str, seed: int, drift: float) -> list[Record]:
     """Run one drift on one split of one task."""
     return after_drift(*load_task(task).split(seed), drift, seed)
 

@@ -29,7 +29,7 @@ def read_tables(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     runs = pd.read_csv(folder / "germain_tables.csv")
     return runs.set_index(["features", "task", "method"]).sort_index(), printed
 
-
+# %% ../../nbs/experiments/52_germain_results.ipynb #f1f03a4b
 def significant_wins(runs: pd.DataFrame, printed: pd.DataFrame) -> pd.DataFrame:
     """Tell, for each split and ordered pair, whether the first is clearly better."""
     rows = runs.join(printed["n_test"]).reset_index()

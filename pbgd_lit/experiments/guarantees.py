@@ -16,6 +16,7 @@ from sklearn.svm import SVC
 
 import pbgd_lit
 from ..bounds.certificate import Certificate
+from ..checks.inputs import Labels, Table
 from ..datasets import GERMAIN_TASKS, load_task
 from pbgd_lit.experiments.baseline import (
     FIRST_SEED,
@@ -27,18 +28,18 @@ from pbgd_lit.experiments.baseline import (
     split_cells,
     standardiser,
 )
-from .runner import experiment_arguments, run_cells
+from .runner import Record, experiment_arguments, run_cells
 from ..linear.preprocessing import AutoPreprocessor, reserve_size
 
-Method = Callable[[pd.DataFrame, Any, pd.DataFrame, int], tuple[Certificate, Any]]
+Method = Callable[[pd.DataFrame, Labels, pd.DataFrame, int], tuple[Certificate, Labels]]
 
 # %% ../../nbs/experiments/10_guarantees_study.ipynb #3d8615eb
 def from_estimator(name: str, *arguments: Any, **options: Any) -> Method:
     """Make the method that fits one of the library's estimators."""
 
     def method(
-        X: pd.DataFrame, y: Any, X_test: pd.DataFrame, seed: int
-    ) -> tuple[Certificate, Any]:
+        X: pd.DataFrame, y: Labels, X_test: pd.DataFrame, seed: int
+    ) -> tuple[Certificate, Labels]:
         model = getattr(pbgd_lit, name)(*arguments, random_state=seed, **options).fit(
             X, y
         )
@@ -46,10 +47,10 @@ def from_estimator(name: str, *arguments: Any, **options: Any) -> Method:
 
     return method
 
-
+# %% ../../nbs/experiments/10_guarantees_study.ipynb #c48a3976
 def svm_on_all_rows(
-    X: pd.DataFrame, y: Any, X_test: pd.DataFrame, seed: int
-) -> tuple[Certificate, Any]:
+    X: pd.DataFrame, y: Labels, X_test: pd.DataFrame, seed: int
+) -> tuple[Certificate, Labels]:
     """Tune an SVM on every row, and certify it by PAC-Bayes."""
     reserve = reserve_size(len(y))
     transform = AutoPreprocessor().fit(X.iloc[:reserve]).transform
@@ -76,8 +77,8 @@ METHODS = HOLDOUT_METHODS | {
 
 
 def measure(
-    method: str, X: Any, X_test: Any, y: Any, y_test: Any, seed: int
-) -> dict[str, Any]:
+    method: str, X: Table, X_test: Table, y: Labels, y_test: Labels, seed: int
+) -> Record:
     """Return one method's bounds and test error."""
     certificate, predicted = METHODS[method](X, y, X_test, seed)
     return {
@@ -87,13 +88,13 @@ def measure(
         "vacuous": int(certificate.vacuous),
     }
 
-
-def guarantee_cell(method: str, task: str, seed: int) -> list[dict[str, Any]]:
+# %% ../../nbs/experiments/10_guarantees_study.ipynb #2409d253
+def guarantee_cell(method: str, task: str, seed: int) -> list[Record]:
     """Run one method on one split of one task."""
     return [measure(method, *load_task(task).split(seed), seed)]
 
 
-def guarantee_cells(tasks: list[str], methods: list[str]) -> list[dict[str, Any]]:
+def guarantee_cells(tasks: list[str], methods: list[str]) -> list[Record]:
     """List the splits on which each method runs."""
     few = [
         {"task": task, "seed": FIRST_SEED + i}

@@ -9,7 +9,6 @@ __all__ = ['KERNELS', 'CS', 'SIGMAS', 'CLASSES', 'paper_grid', 'standardised', '
 # %% ../../nbs/experiments/04_lobag_protocol.ipynb #ad15e29f
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler
@@ -22,6 +21,7 @@ from ..bagging.decomposition import Codes
 from ..bagging.search import ranking, search_settings
 from ..bagging.svms import SVMTrainer
 from ..bounds.arguments import Floats, check_choice
+from .runner import Record
 
 # %% ../../nbs/experiments/04_lobag_protocol.ipynb #ac7aa675
 KERNELS = ("linear", "poly", "rbf")
@@ -33,14 +33,14 @@ CLASSES = np.array([0, 1])
 def paper_grid(kernel: str) -> list[SVC]:
     """Return an SVC for each of the paper's settings of a kernel."""
     check_choice("kernel", kernel, *KERNELS)
-    shapes: dict[str, list[dict[str, Any]]] = {
+    shapes: dict[str, list[Record]] = {
         "linear": [{}],
         "poly": [{"degree": p, "gamma": "auto", "coef0": 1} for p in range(2, 11)],
         "rbf": [{"gamma": 1 / sigma} for sigma in SIGMAS],
     }
     return [SVC(kernel=kernel, C=C, **shape) for shape in shapes[kernel] for C in CS]
 
-
+# %% ../../nbs/experiments/04_lobag_protocol.ipynb #0908b8ef
 def standardised(X: Floats, X_test: Floats) -> tuple[Floats, Floats]:
     """Scale both sets of rows by the first."""
     scaler = StandardScaler().fit(X)
@@ -59,13 +59,13 @@ def votes_on(
         scores = trainer.coefficients[k] @ values
         yield (scores > -trainer.intercepts[k][:, None]).astype(np.int8)
 
-
+# %% ../../nbs/experiments/04_lobag_protocol.ipynb #fd2e10c7
 def majority(trainer: SVMTrainer, settings: Sequence[int], X: Floats) -> Codes:
     """Return the vote of some settings' bags together."""
     ayes = sum(votes.sum(axis=0) for votes in votes_on(trainer, sorted(settings), X))
     return np.asarray(2 * ayes > len(settings) * len(trainer.counts), dtype=int)
 
-
+# %% ../../nbs/experiments/04_lobag_protocol.ipynb #67c5c44a
 def fitted_once(models: Sequence[SVC], X: Floats, y: Codes) -> SVMTrainer:
     """Fit each model on all the rows, as a bag of one."""
     trainer = SVMTrainer(models, X, y, CLASSES, np.ones((1, len(y)), dtype=np.int32))
@@ -102,7 +102,7 @@ def compare_methods(
     X_test: Floats,
     y_test: Codes,
     counts: Counts,
-) -> dict[str, Any]:
+) -> Record:
     """Return each method's test error, and the counts for McNemar's tests."""
     trainer = SVMTrainer(models, X, y, CLASSES, counts)
     votes = trainer.votes(np.arange(len(models)), slice(0, len(counts)))
@@ -120,9 +120,7 @@ def compare_methods(
         "pooled": majority(trainer, by_bias[: max(len(models) // 6, 1)], X_test),
         "race": majority(trainer, [int(raced["rank"].argmin())], X_test),
     }
-    row: dict[str, Any] = {
-        name: (p != y_test).mean() for name, p in predictions.items()
-    }
+    row: Record = {name: (p != y_test).mean() for name, p in predictions.items()}
     pairs = [
         *combinations(["lobag", "bagging", "single"], 2),
         ("pooled", "bagging"),

@@ -16,19 +16,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from .. import PBGD2, CertifiedClassifier
 from ..checks.batches import batch_notes
 from ..checks.doubts import examined
-from ..checks.inputs import Rows
+from ..checks.inputs import Labels, Rows
 from ..datasets import GERMAIN_TASKS, load_task
-from .runner import experiment_arguments, run_cells
+from .runner import Record, experiment_arguments, run_cells
 from ..linear.preprocessing import AutoPreprocessor
 
 # %% ../../nbs/experiments/07_mistakes_study.ipynb #9883e5db
-Split = tuple[pd.DataFrame, pd.DataFrame, Any, Any]
+Split = tuple[pd.DataFrame, pd.DataFrame, Labels, Labels]
 Rng = np.random.Generator
 
 
@@ -37,7 +38,7 @@ def using(split: Split, rows: Rows) -> Split:
     X, X_new, y, y_new = split
     return X.iloc[rows], X_new, y[rows], y_new
 
-
+# %% ../../nbs/experiments/07_mistakes_study.ipynb #d6d9a759
 def copied(split: Split, rng: Rng, times: int, numbered: bool = False) -> Split:
     """Give every row several times."""
     n = len(split[2])
@@ -46,7 +47,7 @@ def copied(split: Split, rng: Rng, times: int, numbered: bool = False) -> Split:
         X, X_new = (t.assign(id=rng.choice(10**6, len(t), False)) for t in (X, X_new))
     return X, X_new, y, y_new
 
-
+# %% ../../nbs/experiments/07_mistakes_study.ipynb #ec3ded52
 def resampled(split: Split, rng: Rng) -> Split:
     """Draw twice as many rows, with replacement."""
     return using(split, rng.integers(n := len(split[2]), size=2 * n))
@@ -74,7 +75,7 @@ def drifting(split: Split, rng: Rng, onset: float | None) -> Split:
     labels = np.r_[y, y_new] * np.where(depth <= share, -1, 1)
     return X, X_new, labels[: len(y)], labels[len(y) :]
 
-
+# %% ../../nbs/experiments/07_mistakes_study.ipynb #585aa74a
 MISTAKES: dict[str, Callable[[Split, Rng], Split]] = {
     "twice": partial(copied, times=2),
     "twice, with ids": partial(copied, times=2, numbered=True),
@@ -103,7 +104,7 @@ MODELS: dict[str, Callable[..., Any]] = {
 }
 
 
-def seconds_of_checks(model: Any, X: pd.DataFrame, y: Any) -> float:
+def seconds_of_checks(model: BaseEstimator, X: pd.DataFrame, y: Labels) -> float:
     """Time the checks that a model's fit ran."""
     rows = model.counted_rows_ if isinstance(model, PBGD2) else model.holdout_rows_
     predicted, start = model.predict(counted := X.iloc[rows]), time.process_time()
@@ -111,7 +112,7 @@ def seconds_of_checks(model: Any, X: pd.DataFrame, y: Any) -> float:
     batch_notes(getattr(model, "estimator_", model), counted, predicted)
     return time.process_time() - start
 
-
+# %% ../../nbs/experiments/07_mistakes_study.ipynb #5ddcec41
 def mistake_cell(
     task: str, rows: int, mistake: str, model: str, draws: int, first_seed: int = 1000
 ) -> list[dict[str, float]]:
@@ -138,7 +139,7 @@ SIZES = {task: [100, 300, 1000] for task in ("P2", "Adult", "Spam", "Letter:DvsO
 SIZES |= {task: [100, 300] for task in ("Credit-A", "Tic-tac-toe")}
 
 
-def mistake_cells(tasks: list[str]) -> list[dict[str, Any]]:
+def mistake_cells(tasks: list[str]) -> list[Record]:
     """List the honest cells and the mistaken ones, for these tasks."""
     plans = [
         (task, load_task(task).n_train, mistake, model, draws // fewer)

@@ -21,7 +21,7 @@ class _Source(NamedTuple):
     n_attributes: int
     credit: str
 
-
+# %% ../../nbs/experiments/50_data_sources.ipynb #a420e680
 SOURCES = {
     "usvotes": _Source(
         56, 16, "Congressional Quarterly Almanac; J. Schlimmer (UCI 105)"
@@ -73,7 +73,7 @@ def _class_names(labels: pd.Series) -> pd.Series:
     """Spell classes as plain text, so that 3, 3.0 and '3.' are all '3'."""
     return labels.astype(str).str.strip().str.replace(r"\.0*$", "", regex=True)
 
-
+# %% ../../nbs/experiments/50_data_sources.ipynb #77e0eb29
 def _plain_column(column: pd.Series) -> pd.Series:
     """Turn OpenML's categories into numbers where they are numbers, or else text."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
@@ -100,7 +100,7 @@ def _download(name: str) -> tuple[pd.DataFrame, pd.Series]:
     X = X.drop(columns=_OPENML_IDENTIFIERS, errors="ignore").apply(_plain_column)
     return X, _class_names(labels).replace(_OPENML_CLASSES.get(name, {}))
 
-
+# %% ../../nbs/experiments/50_data_sources.ipynb #67540f31
 def _read_file(name: str, folder: str) -> tuple[pd.DataFrame, pd.Series]:
     """Read a data set from the user's folder."""
     for path in Path(folder, f"{name}.csv.gz"), Path(folder, f"{name}.csv"):
@@ -112,7 +112,7 @@ def _read_file(name: str, folder: str) -> tuple[pd.DataFrame, pd.Series]:
         "Put the file there, or unset the variable to download it from OpenML."
     )
 
-
+# %% ../../nbs/experiments/50_data_sources.ipynb #ea230d81
 @cache
 def read_source(name: str, folder: str | None) -> tuple[pd.DataFrame, pd.Series]:
     """Read a data set once in each process."""

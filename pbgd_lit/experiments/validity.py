@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
+from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -35,8 +36,8 @@ from pbgd_lit import (
     certify_holdout,
 )
 from ..bounds.arguments import Floats
-from ..checks.inputs import Rows
-from .runner import experiment_arguments, run_cells
+from ..checks.inputs import Labels, Rows
+from .runner import Record, experiment_arguments, run_cells
 
 # %% ../../nbs/experiments/06_validity_study.ipynb #fdd02ffb
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ class World:
         """Each point's chance, as a random row of a random group."""
         return np.asarray(1 / np.bincount(self.groups)[self.groups] / len(self.members))
 
-    def draw(self, rng: np.random.Generator) -> tuple[Floats, Any, Rows]:
+    def draw(self, rng: np.random.Generator) -> tuple[Floats, Labels, Rows]:
         """Return rows, labels and groups."""
         drawn = [
             self.members[g] for g in rng.integers(len(self.members), size=self.size)
@@ -104,56 +105,56 @@ def make_world(name: str) -> World:
     return World(scans, eta[patients][groups], groups, 50)
 
 # %% ../../nbs/experiments/06_validity_study.ipynb #67e2ff9a
-Fitted = tuple[Any, Certificate]
-Method = Callable[[Floats, Any, Rows, int], Fitted]
+Fitted = tuple[BaseEstimator, Certificate]
+Method = Callable[[Floats, Labels, Rows, int], Fitted]
 
 
-def on_independent_rows(fit: Callable[[Floats, Any, int], Fitted]) -> Method:
+def on_independent_rows(fit: Callable[[Floats, Labels, int], Fitted]) -> Method:
     """Make a method that sees one random row of each group."""
 
-    def method(X: Floats, y: Any, groups: Rows, seed: int) -> Fitted:
+    def method(X: Floats, y: Labels, groups: Rows, seed: int) -> Fitted:
         sizes = np.bincount(groups)
         rows = np.cumsum(sizes) - 1 - np.random.default_rng([1, seed]).integers(sizes)
         return fit(X[rows], y[rows], seed)
 
     return method
 
-
+# %% ../../nbs/experiments/06_validity_study.ipynb #4aaad752
 def learner(kind: Any, **options: Any) -> Method:
     """Make the method that fits an estimator and reads its certificate."""
 
-    def fit(X: Floats, y: Any, seed: int) -> Fitted:
+    def fit(X: Floats, y: Labels, seed: int) -> Fitted:
         model = kind(random_state=seed, **options).fit(X, y)
         return model, model.certificate_
 
     return on_independent_rows(fit)
 
-
-def certified_svm(X: Floats, y: Any, seed: int) -> Fitted:
+# %% ../../nbs/experiments/06_validity_study.ipynb #6546a6d9
+def certified_svm(X: Floats, y: Labels, seed: int) -> Fitted:
     """Certify an SVM on its training rows."""
     svm = SVC(kernel="linear").fit(X, y)
     return svm, certify(svm, X, y)
 
-
-def with_prior(X_prior: Floats, y_prior: Any, X: Floats, y: Any) -> Fitted:
+# %% ../../nbs/experiments/06_validity_study.ipynb #3f5c2ff0
+def with_prior(X_prior: Floats, y_prior: Labels, X: Floats, y: Labels) -> Fitted:
     """Fit a linear prior on some rows, and PBGD1 on others."""
     prior = RidgeClassifier().fit(X_prior, y_prior)
     model = PBGD1(prior=prior, prior_scales=100, bound_on="predict").fit(X, y)
     return model, model.certificate_
 
-
-def honest_prior(X: Floats, y: Any, seed: int) -> Fitted:
+# %% ../../nbs/experiments/06_validity_study.ipynb #599e6b7f
+def honest_prior(X: Floats, y: Labels, seed: int) -> Fitted:
     """Fit the prior on the even rows, and count the odd ones."""
     return with_prior(X[::2], y[::2], X[1::2], y[1::2])
 
 
-def certified_classifier(X: Floats, y: Any, groups: Rows, seed: int) -> Fitted:
+def certified_classifier(X: Floats, y: Labels, groups: Rows, seed: int) -> Fitted:
     """Fit the default model, by group if there are groups."""
     model = CertifiedClassifier(random_state=seed).fit(X, y, _if_any(groups))
     return model, model.certificate_
 
-
-def held_out_neighbours(X: Floats, y: Any, groups: Rows, seed: int) -> Fitted:
+# %% ../../nbs/experiments/06_validity_study.ipynb #77958f76
+def held_out_neighbours(X: Floats, y: Labels, groups: Rows, seed: int) -> Fitted:
     """Train on the even groups, and certify on the odd ones."""
     odd = groups % 2 == 1
     model = KNeighborsClassifier(1).fit(X[~odd], y[~odd])
@@ -161,7 +162,7 @@ def held_out_neighbours(X: Floats, y: Any, groups: Rows, seed: int) -> Fitted:
         model, X[odd], y[odd], groups=_if_any(groups[odd]), random_state=seed
     )
 
-
+# %% ../../nbs/experiments/06_validity_study.ipynb #aa254342
 def _if_any(groups: Rows) -> Rows | None:
     return groups if len(set(groups)) < len(groups) else None
 
@@ -179,18 +180,18 @@ METHODS: dict[str, Method] = {
 }
 
 # %% ../../nbs/experiments/06_validity_study.ipynb #1e6919e0
-def leaked_prior(X: Floats, y: Any, seed: int) -> Fitted:
+def leaked_prior(X: Floats, y: Labels, seed: int) -> Fitted:
     """Fit the prior on the rows that the bound counts."""
     return with_prior(X, y, X, y)
 
 
-def leaked_columns(X: Floats, y: Any, seed: int) -> Fitted:
+def leaked_columns(X: Floats, y: Labels, seed: int) -> Fitted:
     """Choose columns on all rows, and only then hold some out."""
     steps = SelectKBest(k=10), CertifiedClassifier(GaussianNB(), random_state=seed)
     return make_pipeline(*steps).fit(X, y), steps[1].certificate_
 
-
-def best_of_five_seeds(X: Floats, y: Any, seed: int) -> Fitted:
+# %% ../../nbs/experiments/06_validity_study.ipynb #3a611454
+def best_of_five_seeds(X: Floats, y: Labels, seed: int) -> Fitted:
     """Keep the lowest of five bounds, without paying for the choice."""
     models = (
         CertifiedClassifier(GaussianNB(), random_state=5 * seed + i).fit(X, y)
@@ -199,13 +200,13 @@ def best_of_five_seeds(X: Floats, y: Any, seed: int) -> Fitted:
     best = min(models, key=lambda model: model.certificate_.risk_bound)
     return best, best.certificate_
 
-
-def groups_ignored(X: Floats, y: Any, groups: Rows, seed: int) -> Fitted:
+# %% ../../nbs/experiments/06_validity_study.ipynb #00fd8a81
+def groups_ignored(X: Floats, y: Labels, groups: Rows, seed: int) -> Fitted:
     """Split by row, although the rows come in groups."""
     model = CertifiedClassifier(KNeighborsClassifier(1), random_state=seed).fit(X, y)
     return model, model.certificate_
 
-
+# %% ../../nbs/experiments/06_validity_study.ipynb #0d332c6b
 LEAKS: dict[str, tuple[str, Method]] = {
     "prior fitted on the counted rows": (
         "pure noise",
@@ -220,7 +221,9 @@ LEAKS: dict[str, tuple[str, Method]] = {
 }
 
 # %% ../../nbs/experiments/06_validity_study.ipynb #0fb8c86e
-def verdict(world: World, model: Any, certificate: Certificate) -> dict[str, float]:
+def verdict(
+    world: World, model: BaseEstimator, certificate: Certificate
+) -> dict[str, float]:
     """Return the bound, the true risk, and which of the claims are false."""
     joint = world.joint(model.predict(world.points))
     risk = joint[0, 1] + joint[1, 0]
@@ -242,7 +245,7 @@ def verdict(world: World, model: Any, certificate: Certificate) -> dict[str, flo
         )
     return found
 
-
+# %% ../../nbs/experiments/06_validity_study.ipynb #627ac403
 def validity_cell(
     world: str, method: str, draws: int, first_seed: int = 1000
 ) -> list[dict[str, float]]:
@@ -264,8 +267,8 @@ def validity_cell(
         totals | {name: totals[name] / totals["issued"] for name in ("bound", "risk")}
     ]
 
-
-def validity_cells(draws: int) -> list[dict[str, Any]]:
+# %% ../../nbs/experiments/06_validity_study.ipynb #064d6310
+def validity_cells(draws: int) -> list[Record]:
     """List every method in every world, and each leak in its own."""
     pairs = [(world, leak) for leak, (world, _) in LEAKS.items()]
     pairs += [(world, method) for method in METHODS for world in WORLDS]

@@ -16,7 +16,7 @@ from scipy.linalg.lapack import dpstrf
 from sklearn.utils import gen_batches
 
 from ..bounds.arguments import Floats
-from ..checks.inputs import Rows, is_sparse
+from ..checks.inputs import Matrix, Rows, is_sparse
 from .kernels import BLOCK, Kernel, Weights
 
 # %% ../../nbs/2_linear/51_coordinates.ipynb #959a2732
@@ -29,8 +29,8 @@ def _flushed(matrix: Floats) -> Floats:
     matrix[np.abs(matrix) < 1e-15] = 0
     return matrix
 
-
-def cosines(kernel: Kernel, X: Any, Y: Any) -> Floats:
+# %% ../../nbs/2_linear/51_coordinates.ipynb #f7042d52
+def cosines(kernel: Kernel, X: Matrix, Y: Matrix) -> Floats:
     """Return the inner products of the rows' unit feature vectors."""
     x_scale, y_scale = _reciprocal(kernel.norms(X)), _reciprocal(kernel.norms(Y))
     gram = kernel.gram(X, Y)
@@ -38,7 +38,7 @@ def cosines(kernel: Kernel, X: Any, Y: Any) -> Floats:
         gram = (gram + kernel.intercept) * y_scale * x_scale[:, None]
     return _flushed(gram)
 
-
+# %% ../../nbs/2_linear/51_coordinates.ipynb #2e53a869
 def pivoted_cholesky(gram: Floats) -> tuple[Floats, Rows]:
     """Return A with A Aᵀ ≈ gram, and the rows at which A is triangular."""
     packed, order, rank, _ = dpstrf(gram.T, tol=1e-8, lower=1, overwrite_a=1)
@@ -117,9 +117,9 @@ def _check_size(entries: int, remedy: str) -> None:
             f"{remedy}"
         )
 
-
+# %% ../../nbs/2_linear/51_coordinates.ipynb #12efe4a1
 def make_span(
-    kernel: Kernel, X: Any, n_landmarks: int | None = None, seed: int = 0
+    kernel: Kernel, X: Matrix, n_landmarks: int | None = None, seed: int = 0
 ) -> Span:
     """Choose coordinates for the weights that these rows can call for."""
     m = X.shape[0]
@@ -144,8 +144,8 @@ def make_span(
     )
     return Span(kernel, matrix, np.sign(kernel.norms(X)), support, triangle)
 
-
-def _projected(kernel: Kernel, X: Any, support: Any, triangle: Floats) -> Any:
+# %% ../../nbs/2_linear/51_coordinates.ipynb #c216050d
+def _projected(kernel: Kernel, X: Matrix, support: Any, triangle: Floats) -> Any:
     """Return each row's coordinates in the landmarks' orthonormal basis."""
     matrix = np.empty((X.shape[0], len(triangle)), dtype=np.float32)
     for rows in gen_batches(X.shape[0], BLOCK // len(triangle)):

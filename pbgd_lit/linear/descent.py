@@ -34,7 +34,7 @@ def conjugate_gradient(objective: Objective, starts: Floats) -> tuple[Floats, Fl
         moves.append(minimize(scaled, start, jac=True, method="CG", tol=1e-4).x)
     return np.array(moves), objective(np.array(moves))[0]
 
-
+# %% ../../nbs/2_linear/54_descent.ipynb #0f9e0c82
 class Point(NamedTuple):
     """Where each problem of a stack stands."""
 
@@ -45,7 +45,7 @@ class Point(NamedTuple):
     per_loss: Floats
     per_kl: Floats
 
-
+# %% ../../nbs/2_linear/54_descent.ipynb #6fc67fe4
 def _point(objective: Objective, W: Floats, margins: Floats | None = None) -> Point:
     if margins is None:
         margins = objective.offsets + (objective.margin_change(W) if W.any() else 0)

@@ -18,17 +18,17 @@ from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from ..bounds.arguments import Floats
-from ..checks.inputs import as_dense, is_sparse
+from ..checks.inputs import Matrix, as_dense, is_sparse
 from .gaussian import normalise
 from .stumps import stump_answers
 
 # %% ../../nbs/2_linear/50_kernels.ipynb #3b996261
-def inner_products(X: Any, Y: Any) -> Floats:
+def inner_products(X: Matrix, Y: Matrix) -> Floats:
     """Return X Yᵀ as a dense array."""
     return np.asarray(safe_sparse_dot(X, Y.T, dense_output=True), dtype=float)
 
 
-def rbf(X: Any, Y: Any, gamma: float) -> Floats:
+def rbf(X: Matrix, Y: Matrix, gamma: float) -> Floats:
     """Return exp(-gamma ‖x - y‖²) for every pair of rows."""
     x_squares, y_squares = row_norms(X, squared=True), row_norms(Y, squared=True)
     if gamma * max(x_squares.max(), y_squares.max()) < 1e4:
@@ -38,10 +38,10 @@ def rbf(X: Any, Y: Any, gamma: float) -> Floats:
         distances += y_squares
     else:
         if is_sparse(X) or is_sparse(Y):
-            X, Y = sparse.csr_matrix(X), sparse.csr_matrix(Y)
-            used = np.union1d(X.indices, Y.indices)
-            X, Y = X[:, used].toarray(), Y[:, used].toarray()
-        distances = cdist(X, Y, "sqeuclidean")
+            A, B = sparse.csr_matrix(X), sparse.csr_matrix(Y)
+            used = np.union1d(A.indices, B.indices)
+            X, Y = A[:, used].toarray(), B[:, used].toarray()
+        distances = cdist(np.asarray(X), np.asarray(Y), "sqeuclidean")
     distances *= -gamma
     return np.exp(np.minimum(distances, 0, out=distances), out=distances)
 
@@ -63,11 +63,11 @@ class Kernel:
         """Whether the features can be listed."""
         return self.name in ("linear", "stumps")
 
-    def features(self, X: Any) -> Any:
+    def features(self, X: Matrix) -> Any:
         """Return an explicit kernel's features, without the constant one."""
         return stump_answers(X, self.thresholds) if self.name == "stumps" else X
 
-    def gram(self, X: Any, Y: Any) -> Floats:
+    def gram(self, X: Matrix, Y: Matrix) -> Floats:
         """Return k(x, y) for every pair of rows, without the constant feature."""
         if self.name == "rbf":
             return rbf(X, Y, self.gamma)
@@ -79,7 +79,7 @@ class Kernel:
             return _called(self.function, X, Y)
         return inner_products(self.features(X), self.features(Y))
 
-    def diagonal(self, X: Any) -> Floats:
+    def diagonal(self, X: Matrix) -> Floats:
         """Return k(x, x) for each row, without the constant feature."""
         if self.name in ("rbf", "stumps"):
             return np.full(
@@ -101,7 +101,7 @@ class Kernel:
             else (self.gamma * squares + self.coef0) ** self.degree
         )
 
-    def norms(self, X: Any) -> Floats:
+    def norms(self, X: Matrix) -> Floats:
         """Return ‖φ(x)‖ for each row."""
         with np.errstate(over="ignore", invalid="ignore"):
             norms = np.sqrt(self.diagonal(X) + self.intercept)
@@ -112,8 +112,8 @@ class Kernel:
             )
         return norms
 
-
-def _called(function: Callable[[Any, Any], Any], X: Any, Y: Any) -> Floats:
+# %% ../../nbs/2_linear/50_kernels.ipynb #f28afa6b
+def _called(function: Callable[[Any, Any], Any], X: Matrix, Y: Matrix) -> Floats:
     """Call a user's kernel, and check what it returns."""
     gram = function(X, Y)
     gram = np.array(as_dense(gram), dtype=float)
@@ -124,8 +124,8 @@ def _called(function: Callable[[Any, Any], Any], X: Any, Y: Any) -> Floats:
         )
     return gram
 
-
-def tag_precomputed(gram: Any, diagonal: Any) -> Floats:
+# %% ../../nbs/2_linear/50_kernels.ipynb #08ec870e
+def tag_precomputed(gram: Matrix, diagonal: Any) -> Floats:
     """Append to each row of a precomputed kernel its k(x, x) and its position."""
     gram = as_dense(gram)
     return np.column_stack(
@@ -139,16 +139,16 @@ def gamma_grid(d: float) -> Floats:
     return np.asarray(1 / (2 * widths**2))
 
 
-def total_variance(X: Any) -> float:
+def total_variance(X: Matrix) -> float:
     """Return the sum of the columns' variances, or their number if it is about 0."""
     if is_sparse(X):
         total = row_norms(X, squared=True).mean() - np.square(X.mean(axis=0)).sum()
     else:
-        total = X.var(axis=0).sum()
+        total = np.asarray(X).var(axis=0).sum()
     return float(total if total > 1e-12 else X.shape[1])
 
 # %% ../../nbs/2_linear/50_kernels.ipynb #22ca12d4
-def check_kernel(kernel: Kernel, X: Any) -> None:
+def check_kernel(kernel: Kernel, X: Matrix) -> None:
     """Refuse a user's kernel that is not symmetric and positive semi-definite on X."""
     if kernel.name not in ("precomputed", "callable"):
         return
@@ -180,12 +180,12 @@ class Weights:
     intercept: Any = 0.0
     support: Any = None
 
-    def _columns(self, X: Any) -> Any:
+    def _columns(self, X: Matrix) -> Any:
         if self.support is None:
             return self.kernel.features(X)
         return self.kernel.gram(X, self.support)
 
-    def scores(self, X: Any) -> Floats:
+    def scores(self, X: Matrix) -> Floats:
         """Return w·φ(x) for each row."""
         size = (
             X.shape[0] if self.kernel.name == "linear" else BLOCK // self.coef.shape[-1]
@@ -194,7 +194,7 @@ class Weights:
         scores = np.concatenate([self._columns(X[b]) @ self.coef.T for b in blocks])
         return np.asarray(scores + self.intercept).T
 
-    def margins(self, X: Any) -> Floats:
+    def margins(self, X: Matrix) -> Floats:
         """Return w·φ(x)/‖φ(x)‖ for each row; times the label, it is the margin a."""
         norms = self.kernel.norms(X)
         return normalise(self.scores(X), norms)

@@ -9,12 +9,16 @@ __all__ = ['NOTHING_ELSE_LEARNT', 'KERNEL_IS_FIXED', 'posterior_certificate', 'p
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
 from ..bounds.arguments import Floats
 from ..bounds.certificate import Certificate
 from ..checks.batches import batch_notes
 from ..checks.doubts import examined
 from pbgd_lit.checks.inputs import (
+    Labels,
+    Matrix,
     Table,
     all_or_nothing,
     as_labels,
@@ -89,7 +93,7 @@ class PBGD(Options, GaussianClassifier):
 
     certificate_: Certificate
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Table, y: ArrayLike) -> Self:
         """Learn a classifier and its `certificate_` from independent rows."""
         check_options(self)
         with all_or_nothing(self):
@@ -126,13 +130,13 @@ class PBGD(Options, GaussianClassifier):
             )
         return self
 
-    def _divide(self, X: Table, labels: Any, y: Floats, seed: int) -> Sample:
+    def _divide(self, X: Table, labels: Labels, y: Floats, seed: int) -> Sample:
         return divide(self, X, labels, y, None, seed)
 
     def _assumptions(self) -> tuple[str, ...]:
         return (NOTHING_ELSE_LEARNT,)
 
-    def _learn(self, sample: Sample, search: Search) -> tuple[Found, Any]:
+    def _learn(self, sample: Sample, search: Search) -> tuple[Found, Matrix]:
         """Return the winning posterior, and the preprocessed counted rows."""
         raise NotImplementedError
 
@@ -145,7 +149,7 @@ class PBGD(Options, GaussianClassifier):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "weights_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.sparse = True

@@ -6,8 +6,8 @@
 __all__ = ['bound_along', 'line_search']
 
 # %% ../../nbs/2_linear/60_line_search.ipynb #ad091eea
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -15,12 +15,15 @@ from scipy.special import ndtr
 
 from ..bounds.arguments import Floats
 from ..bounds.kl import kl_bound
+from ..checks.inputs import Matrix
 from .gaussian import gibbs_loss
 from .kernels import Weights
 from .searches import Found, zero_offsets
 
 # %% ../../nbs/2_linear/60_line_search.ipynb #c60657b0
-def bound_along(weights: Weights, X: Any, y: Floats, delta: float) -> Any:
+def bound_along(
+    weights: Weights, X: Matrix, y: Floats, delta: float
+) -> Callable[..., float]:
     """Return the bound for `predict` as a function of the norm of w and the shift."""
     fixed = zero_offsets(weights.kernel, X, y)  # rows with no features do not scale
     length = np.sqrt(weights.squared_norm()) or 1.0
@@ -32,9 +35,9 @@ def bound_along(weights: Weights, X: Any, y: Floats, delta: float) -> Any:
 
     return bound
 
-
+# %% ../../nbs/2_linear/60_line_search.ipynb #cad4fcdd
 def line_search(
-    weights: Weights, X: Any, y: Floats, shifts: tuple[float, ...], delta: float
+    weights: Weights, X: Matrix, y: Floats, shifts: tuple[float, ...], delta: float
 ) -> Found:
     """Rescale w to the norm, and pick the shift, that give the lowest bound."""
     bound, results = bound_along(weights, X, y, delta), []

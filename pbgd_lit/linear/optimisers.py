@@ -53,7 +53,7 @@ def with_second_look(objective: Objective, warm: Minima) -> Minima:
     start, _ = lbfgs(replace(objective, loss=convex_probit), warm[0], 100 * TOLERANCE)
     return better_of(warm, lbfgs(objective, start, TOLERANCE))
 
-
+# %% ../../nbs/2_linear/55_optimisers.ipynb #bb9964bf
 @dataclass(frozen=True)
 class Optimiser:
     """How to minimise the two objectives: "lbfgs", or the paper's "cg"."""

@@ -10,7 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
 from ..bounds.arguments import check_choice, check_count, check_delta
+from ..checks.inputs import Seed
 from .gaussian import SHIFTS
 
 # %% ../../nbs/2_linear/57_options.ipynb #265ff8f5
@@ -71,22 +75,23 @@ class Options:
     """The options of all three learners."""
 
     kernel: str | Callable[[Any, Any], Any] = "rbf"
-    gamma: Any = None
+    gamma: ArrayLike | None = None
     degree: int = 3
     coef0: float = 1.0
     fit_intercept: bool = True
     ranges: Any = None
-    preprocessor: Any = "auto"
+    preprocessor: BaseEstimator | str | None = "auto"
     bound_on: str = "gibbs"
     delta: float = 0.05
     optimizer: str = "lbfgs"
     n_landmarks: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     n_jobs: int | None = None
     verbose: int = 0
 
-
+# %% ../../nbs/2_linear/57_options.ipynb #ce4992ca
 def check_options(options: Options) -> None:
+    """Refuse bad options before any work is done."""
     if not callable(options.kernel):
         check_choice(
             "kernel", options.kernel, "rbf", "linear", "stumps", "poly", "precomputed"
@@ -98,7 +103,7 @@ def check_options(options: Options) -> None:
     if options.n_landmarks is not None:
         check_count("n_landmarks", options.n_landmarks)
 
-
+# %% ../../nbs/2_linear/57_options.ipynb #bfe21f40
 def preprocessor_of(options: Options) -> Any:
     """Return the preprocessor to fit, or None if the rows are used as given."""
     has_ranges = options.kernel == "stumps" and options.ranges is not None

@@ -14,13 +14,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 from ..bounds.arguments import Floats, checked
 from ..checks.batches import check_transform
-from ..checks.inputs import Table
+from ..checks.inputs import Labels, Matrix, Table
 from ..checks.leaks import are_among, refits_alike
 from .coordinates import Span
 from .gaussian import gibbs_loss
@@ -59,7 +60,7 @@ def lowest_bound(
 
 # %% ../../nbs/2_linear/63_pbgd1_estimator.ipynb #5cd93883
 def search_pbgd1(
-    kernel: Kernel, X: Any, y: Floats, priors: Weights | None, search: Search
+    kernel: Kernel, X: Matrix, y: Floats, priors: Weights | None, search: Search
 ) -> Found:
     """Return the posterior with the lowest bound, over a stack of priors or none."""
     span = search.span(kernel, X)
@@ -78,7 +79,7 @@ def search_pbgd1(
 PRIOR_IS_INDEPENDENT = "The prior was made without any of these rows."
 
 
-def read_prior_model(prior: Any, classes: Any) -> tuple[Any, Weights]:
+def read_prior_model(prior: Any, classes: Labels) -> tuple[Any, Weights]:
     """Return a fitted model's preprocessing and its weights."""
     steps, model = unwrap(deepcopy(prior))  # its owner may refit it later
     if isinstance(model, PBGD):
@@ -99,7 +100,7 @@ def read_prior_model(prior: Any, classes: Any) -> tuple[Any, Weights]:
         return make_pipeline(*frozen), weights
     return (frozen[0].estimator if frozen else None), weights
 
-
+# %% ../../nbs/2_linear/63_pbgd1_estimator.ipynb #b6e27ede
 def read_prior_vector(prior: Any, kernel: Kernel, n_columns: int) -> Weights:
     """Return a weight vector as `Weights`; an intercept, if given, comes last."""
     if not kernel.explicit:
@@ -122,7 +123,7 @@ PRIOR_SAW_ROWS = (
 )
 
 
-def prior_saw(prior: Any, X: Any, y: Floats) -> bool:
+def prior_saw(prior: Any, X: Matrix, y: Floats) -> bool:
     """Tell whether a fitted prior shows that it saw these preprocessed rows."""
     model = unwrap(prior)[1]
     if (support := getattr(model, "support_vectors_", None)) is not None:
@@ -158,9 +159,9 @@ class PBGD1(PBGD):
     """
 
     prior: Any = None
-    prior_scales: Any = 1.0
+    prior_scales: ArrayLike = 1.0
 
-    def _divide(self, X: Table, labels: Any, y: Floats, seed: int) -> Sample:
+    def _divide(self, X: Table, labels: Labels, y: Floats, seed: int) -> Sample:
         if hasattr(self.prior, "fit"):
             preprocessor, weights = read_prior_model(self.prior, self.classes_)
             rows = np.arange(len(y))
@@ -178,7 +179,7 @@ class PBGD1(PBGD):
         extra = () if self.prior is None else (PRIOR_IS_INDEPENDENT,)
         return (*super()._assumptions(), *extra)
 
-    def _priors(self, kernel: Kernel, X: Any) -> Weights | None:
+    def _priors(self, kernel: Kernel, X: Matrix) -> Weights | None:
         if self.prior is None:
             return None
         if hasattr(self.prior, "fit"):
@@ -193,7 +194,7 @@ class PBGD1(PBGD):
             prior = read_prior_vector(self.prior, kernel, X.shape[1])
         return prior * positive_values("prior_scales", self.prior_scales)
 
-    def _learn(self, sample: Sample, search: Search) -> tuple[Found, Any]:
+    def _learn(self, sample: Sample, search: Search) -> tuple[Found, Matrix]:
         X, y = sample.part(sample.counted)
         priors = self._priors(sample.kernels[0], X)
         task = partial(search_pbgd1, X=X, y=y, priors=priors, search=search)

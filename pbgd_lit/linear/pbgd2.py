@@ -8,12 +8,11 @@ __all__ = ['PRIOR_CONSTANTS', 'learn_priors', 'search_pbgd2', 'PBGD2']
 # %% ../../nbs/2_linear/64_pbgd2_estimator.ipynb #69de725f
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ..bounds.arguments import Floats, checked
-from ..checks.inputs import Table
+from ..checks.inputs import Labels, Matrix, Table
 from .kernels import Kernel, Weights
 from .learners import PBGD
 from .pbgd1 import lowest_bound
@@ -30,17 +29,17 @@ from pbgd_lit.linear.searches import (
 PRIOR_CONSTANTS = np.logspace(0, 6, 7)
 
 
-def learn_priors(kernel: Kernel, X: Any, y: Floats, search: Search) -> Weights:
+def learn_priors(kernel: Kernel, X: Matrix, y: Floats, search: Search) -> Weights:
     """Return a stack of priors, one for each constant."""
     span, offsets = search.span(kernel, X), zero_offsets(kernel, X, y)[None]
     path = search.optimiser.catoni_path(span, y, offsets, PRIOR_CONSTANTS)
     return span.weights(np.concatenate([moves for moves, _ in path]))
 
-
+# %% ../../nbs/2_linear/64_pbgd2_estimator.ipynb #7ce85cb4
 def search_pbgd2(
     kernel: Kernel,
-    first: tuple[Any, Floats],
-    second: tuple[Any, Floats],
+    first: tuple[Matrix, Floats],
+    second: tuple[Matrix, Floats],
     search: Search,
 ) -> Found:
     """Learn priors on the first part, and the best posterior on the second."""
@@ -70,7 +69,7 @@ class PBGD2(PBGD):
 
     prior_fraction: float = 0.5
 
-    def _divide(self, X: Table, labels: Any, y: Floats, seed: int) -> Sample:
+    def _divide(self, X: Table, labels: Labels, y: Floats, seed: int) -> Sample:
         rule = "a number strictly between 0 and 1"
         share = checked(
             "prior_fraction", self.prior_fraction, rule, lambda x: (x > 0) & (x < 1)
@@ -78,7 +77,7 @@ class PBGD2(PBGD):
         n_prior = min(max(int(share * len(y)), 1), len(y) - 1)
         return divide(self, X, labels, y, n_prior, seed)
 
-    def _learn(self, sample: Sample, search: Search) -> tuple[Found, Any]:
+    def _learn(self, sample: Sample, search: Search) -> tuple[Found, Matrix]:
         first, second = sample.part(sample.uncounted), sample.part(sample.counted)
         task = partial(search_pbgd2, first=first, second=second, search=search)
         results = for_each_kernel(task, sample.kernels, self.n_jobs, self.verbose)

@@ -13,9 +13,11 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import KFold, check_cv
 
 from ..bounds.arguments import Floats, check_count
+from ..checks.inputs import Mask, Matrix
 from .kernels import Kernel, Weights
 from .learners import PBGD
 from .line_search import line_search
@@ -27,7 +29,7 @@ DEFAULT_CONSTANTS = (0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 5
 SWITCHED_OFF = 1e9
 
 
-def fold_masks(cv: Any, X: Any, y: Floats, seed: int) -> tuple[Any, Any]:
+def fold_masks(cv: Any, X: Matrix, y: Floats, seed: int) -> tuple[Mask, Mask]:
     """Return which rows each fold trains on, and which it is scored on."""
     if isinstance(cv, Integral):
         cv = KFold(
@@ -41,13 +43,13 @@ def fold_masks(cv: Any, X: Any, y: Floats, seed: int) -> tuple[Any, Any]:
     trained = np.array([np.isin(rows, train) for train, _ in folds])
     return trained, np.array([np.isin(rows, test) for _, test in folds])
 
-
+# %% ../../nbs/2_linear/65_pbgd3_estimator.ipynb #2017bc94
 def cross_validate(
     kernel: Kernel,
-    X: Any,
+    X: Matrix,
     y: Floats,
     Cs: Floats,
-    masks: tuple[Any, Any],
+    masks: tuple[Mask, Mask],
     search: Search,
 ) -> tuple[Floats, Weights]:
     """Return the validation error for each C, and the best C's w on all rows."""
@@ -59,11 +61,11 @@ def cross_validate(
         margins = (base + y * span.project(moves[:-1]))[scored]
         errors.append(np.mean(margins <= 0) if len(margins) else np.nan)
         refitted.append(moves[-1:])
-    return np.array(errors), span.weights(refitted[np.argmin(errors)])[0]
+    return np.array(errors), span.weights(refitted[np.array(errors).argmin()])[0]
 
 # %% ../../nbs/2_linear/65_pbgd3_estimator.ipynb #72605308
 def best_validated(
-    errors: Floats, fits: Sequence[Weights], X: Any, y: Floats, search: Search
+    errors: Floats, fits: Sequence[Weights], X: Matrix, y: Floats, search: Search
 ) -> tuple[int, Found]:
     """Choose among the kernels' fits; return the winner's position and posterior."""
     least, delta = np.nan_to_num(errors).min(axis=1), search.share(len(search.shifts))
@@ -99,10 +101,10 @@ class PBGD3(PBGD):
         The factor by which the line search stretched the minimiser of the objective.
     """
 
-    C: Any = None
+    C: ArrayLike | None = None
     cv: Any = 10
 
-    def _learn(self, sample: Sample, search: Search) -> tuple[Found, Any]:
+    def _learn(self, sample: Sample, search: Search) -> tuple[Found, Matrix]:
         X, y = sample.part(np.arange(len(sample.y)))
         Cs = np.unique(
             positive_values("C", DEFAULT_CONSTANTS if self.C is None else self.C)

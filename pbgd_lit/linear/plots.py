@@ -10,22 +10,33 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from ..bounds.kl import kl_bound
 from ..bounds.plots import axes_or_new, literal
-from ..checks.inputs import as_labels, as_table, make_generator, signs_of
+from pbgd_lit.checks.inputs import (
+    Seed,
+    Table,
+    as_labels,
+    as_table,
+    make_generator,
+    signs_of,
+)
 from .coordinates import cosines, pivoted_cholesky
 from .gaussian import SURE, gibbs_loss
 from .learners import PBGD
 from .preprocessing import apply_preprocessor
 
 # %% ../../nbs/2_linear/06_pictures.ipynb #f4b4619f
-def _margins(model: PBGD, X: Any, y: Any) -> Any:
+def _margins(model: PBGD, X: Table, y: ArrayLike) -> Any:
     scores = model.decision_function(X)
     return signs_of(y, model.classes_, len(scores)) * scores
 
 
-def plot_margins(model: PBGD, X: Any, y: Any, *, ax: Any = None) -> Any:
+def plot_margins(
+    model: PBGD, X: Table, y: ArrayLike, *, ax: Axes | None = None
+) -> Axes:
     """Draw a histogram of the normalised margins, under the loss that is certified.
 
     Parameters
@@ -46,7 +57,7 @@ def plot_margins(model: PBGD, X: Any, y: Any, *, ax: Any = None) -> Any:
     edges = width * np.arange(margins.min() // width, margins.max() // width + 2)
     ax.hist(
         [margins[margins > 0], margins[margins <= 0]],
-        edges,
+        edges.tolist(),
         stacked=True,
         color=["#56B4E9", "#D55E00"],
         label=["right", "wrong"],
@@ -63,7 +74,9 @@ def plot_margins(model: PBGD, X: Any, y: Any, *, ax: Any = None) -> Any:
     return ax
 
 # %% ../../nbs/2_linear/06_pictures.ipynb #252e68c6
-def plot_bound_against_norm(model: PBGD, X: Any, y: Any, *, ax: Any = None) -> Any:
+def plot_bound_against_norm(
+    model: PBGD, X: Table, y: ArrayLike, *, ax: Axes | None = None
+) -> Axes:
     """Plot the Gibbs bound and the empirical risk as w is stretched.
 
     Parameters
@@ -98,7 +111,7 @@ def plot_bound_against_norm(model: PBGD, X: Any, y: Any, *, ax: Any = None) -> A
     )
     ax.plot(norms, risks, "--", label="empirical risk")
     name = "the certificate" + " (withdrawn)" * bool(c.doubts)
-    ax.plot(np.sqrt(squared), c.gibbs_bound, "ko", label=name)
+    ax.plot(np.sqrt(squared), c.claim("gibbs_error").bound, "ko", label=name)
     ax.set(xlabel="norm of w", ylabel="risk", ylim=(0, None))
     ax.legend()
     return ax
@@ -106,13 +119,13 @@ def plot_bound_against_norm(model: PBGD, X: Any, y: Any, *, ax: Any = None) -> A
 # %% ../../nbs/2_linear/06_pictures.ipynb #56a9480e
 def plot_boundary(
     model: PBGD,
-    X: Any,
-    y: Any,
+    X: Table,
+    y: ArrayLike,
     *,
     n_samples: int = 15,
-    random_state: Any = 0,
-    ax: Any = None,
-) -> Any:
+    random_state: Seed = 0,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the boundary of `predict`, and those of classifiers drawn from Q.
 
     Parameters

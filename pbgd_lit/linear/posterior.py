@@ -9,13 +9,14 @@ __all__ = ['GaussianClassifier']
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..bounds.arguments import Floats, checked
-from ..checks.inputs import check_table, signs_of, take
+from ..checks.inputs import Labels, Table, check_table, signs_of, take
 from .gaussian import gibbs_loss
 from .kernels import Weights, tag_precomputed
 from .preprocessing import apply_preprocessor
@@ -24,11 +25,11 @@ from .preprocessing import apply_preprocessor
 class GaussianClassifier(ClassifierMixin, BaseEstimator):
     """The methods of a fitted Gaussian posterior over linear classifiers."""
 
-    classes_: Any
-    preprocessor_: Any
+    classes_: Labels
+    preprocessor_: BaseEstimator | None
     weights_: Weights
 
-    def decision_function(self, X: Any, diagonal: Any = None) -> Floats:
+    def decision_function(self, X: Table, diagonal: ArrayLike | None = None) -> Floats:
         """Return the normalised score w·φ(x)/‖φ(x)‖, positive for the second class.
 
         `diagonal` is k(x, x) for these rows, for a precomputed kernel where it varies.
@@ -36,25 +37,27 @@ class GaussianClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "weights_")
         X = check_table(self, X, reset=False)
         if precomputed := self.weights_.kernel.name == "precomputed":
-            diagonal = _new_diagonal(self.weights_, diagonal, X.shape[0])
+            own = _new_diagonal(self.weights_, diagonal, X.shape[0])
         scores = []
         for rows in gen_batches(X.shape[0], 4096):
             block = apply_preprocessor(self.preprocessor_, take(X, rows))
-            block = tag_precomputed(block, diagonal[rows]) if precomputed else block
+            block = tag_precomputed(block, own[rows]) if precomputed else block
             scores.append(self.weights_.margins(block))
         return np.concatenate(scores)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Labels:
         """Return the posterior's majority vote, whose error `risk_bound` bounds."""
         second = self.decision_function(X, diagonal=1.0) > 0
-        return self.classes_[second.astype(int)]
+        return np.asarray(self.classes_[second.astype(int)])
 
-    def predict_proba(self, X: Any, diagonal: Any = None) -> Floats:
+    def predict_proba(self, X: Table, diagonal: ArrayLike | None = None) -> Floats:
         """Return each class's share of the posterior's votes; it is not calibrated."""
         scores = self.decision_function(X, diagonal)
         return np.column_stack([ndtr(-scores), ndtr(scores)])
 
-    def gibbs_risk(self, X: Any, y: Any, diagonal: Any = None) -> float:
+    def gibbs_risk(
+        self, X: Table, y: ArrayLike, diagonal: ArrayLike | None = None
+    ) -> float:
         """Return the Gibbs classifier's error rate, which `gibbs_bound` bounds."""
         scores = self.decision_function(X, diagonal)
         return float(
@@ -95,7 +98,7 @@ class GaussianClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "weights_")
         return np.array([self.weights_.intercept], dtype=float)
 
-
+# %% ../../nbs/2_linear/61_posterior.ipynb #b5f12a10
 def _new_diagonal(weights: Weights, given: Any, n_rows: int) -> Floats:
     """Return k(x, x) for new rows of a precomputed kernel."""
     if given is None:

@@ -25,6 +25,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..bounds.arguments import Floats
 from ..checks.estimators import parts_of
 from pbgd_lit.checks.inputs import (
+    Labels,
     Rows,
     Table,
     as_dense,
@@ -47,7 +48,7 @@ def _is_numeric(column: pd.Series) -> bool:
     values = column.dropna()
     return len(values) > 0 and all(isinstance(v, Real | np.bool_) for v in values)
 
-
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #743d61e6
 def _as_numbers(column: pd.Series) -> Floats:
     """Return a column as floats, with NaN in its gaps."""
     if column.dtype.kind in "mM":
@@ -67,14 +68,14 @@ def _as_numbers(column: pd.Series) -> Floats:
             "or make the whole column text."
         ) from None
 
-
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #6d8e10fe
 def _as_text(value: object) -> str:
     """Name a category, so that 1 and 1.0 are the same one."""
     if not isinstance(value, Hashable):
         raise TypeError(f"Each argument must be a string or a number, not {value!r}.")
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
-
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #d40ad402
 def _as_categories(column: pd.Series) -> list[str]:
     """Return a column as text, with an empty string in its gaps."""
     return [
@@ -82,7 +83,7 @@ def _as_categories(column: pd.Series) -> list[str]:
         for v, gap in zip(column.tolist(), column.isna().tolist(), strict=True)
     ]
 
-
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #5652d08f
 def _numeric_block(X: Table, columns: Rows) -> Floats:
     """Return some columns as a new array of floats, and refuse infinities."""
     part = X if len(columns) == X.shape[1] else pd.DataFrame(X).iloc[:, columns]
@@ -113,7 +114,7 @@ def _centre_and_scale(block: Floats) -> tuple[Floats, Floats]:
     centre = np.where(varies, frame.mean().to_numpy(), np.nan_to_num(low))
     return centre, np.where(varies, scale, 0.0)
 
-
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #2443a3c1
 def _standardise(
     block: Floats, centre: Floats | float, scale: Floats, limit: float
 ) -> Floats:
@@ -137,7 +138,7 @@ def _commonest(column: pd.Series) -> list[str]:
     )
     return sorted(names[np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]])
 
-
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #374de0ef
 def _one_hot(column: pd.Series, categories: list[str]) -> Floats:
     codes = pd.Index(categories).get_indexer(_as_categories(column))
     return np.asarray(codes[:, None] == np.arange(len(categories)), dtype=float)
@@ -152,7 +153,7 @@ def _sparse_copy(X: Table) -> Any:
     X.data[np.isnan(X.data)] = 0.0
     return X
 
-
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #7de7cc17
 def _sparse_scale(X: Table) -> Floats:
     """Return each column's largest magnitude, or the typical one if it is empty."""
     largest = abs(_sparse_copy(X)).max(axis=0).toarray().ravel()
@@ -163,7 +164,7 @@ def _sparse_scale(X: Table) -> Floats:
 class AutoPreprocessor(TransformerMixin, BaseEstimator):
     """Scale numbers, encode categories and fill gaps: `preprocessor="auto"`."""
 
-    def fit(self, X: Any, y: object = None) -> Self:
+    def fit(self, X: Table, y: object = None) -> Self:
         """Learn the scales and categories from these rows."""
         X = check_table(self, X, reset=True)
         self.sparse_, self.limit_ = is_sparse(X), LIMIT
@@ -182,7 +183,7 @@ class AutoPreprocessor(TransformerMixin, BaseEstimator):
         self.categories_ = [_commonest(frame.iloc[:, j]) for j in self.text_]
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Table) -> Any:
         """Return the rows as floats: the numeric columns, then the categories."""
         check_is_fitted(self)
         X = check_table(self, X, reset=False)
@@ -203,7 +204,7 @@ class AutoPreprocessor(TransformerMixin, BaseEstimator):
         )
 
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #a27ebbc3
-def fit_preprocessor(preprocessor: Any, X: Table, y: Any) -> Any:
+def fit_preprocessor(preprocessor: Any, X: Table, y: Labels) -> Any:
     """Fit "auto" or a copy of a transformer, on rows that no bound counts."""
     if preprocessor is None:
         return None
@@ -216,15 +217,15 @@ def fit_preprocessor(preprocessor: Any, X: Table, y: Any) -> Any:
     # clone shares frozen parts, which their owner could refit after certification.
     return deepcopy(clone(preprocessor)).fit(X, y)
 
-
-def transformed(fitted: Any, X: Table) -> Any:
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #2201a8df
+def transformed(fitted: BaseEstimator | None, X: Table) -> Table:
     """Return the preprocessor's output, leaving X as it is."""
     if fitted is None:
         return X
     return fitted.transform(X if isinstance(fitted, AutoPreprocessor) else own_copy(X))
 
-
-def apply_preprocessor(fitted: Any, X: Table) -> Any:
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #053a726c
+def apply_preprocessor(fitted: BaseEstimator | None, X: Table) -> Table:
     """Return the rows as finite floats, dense or CSR."""
     X = transformed(fitted, X)
     try:
@@ -238,8 +239,8 @@ def apply_preprocessor(fitted: Any, X: Table) -> Any:
         return _sparse_copy(numbers)  # an entry stored in two parts would spoil norms
     return numbers
 
-
-def preprocess_rows(fitted: Any, X: Table, rows: Rows) -> Any:
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #63625ee1
+def preprocess_rows(fitted: BaseEstimator | None, X: Table, rows: Rows) -> Table:
     """Return `apply_preprocessor` of some rows, which are given in order."""
     if fitted is None and len(rows) == X.shape[0]:
         return apply_preprocessor(None, X)
@@ -280,7 +281,7 @@ def looks_scaled(X: Table) -> bool:
     lone = ((part == 0).sum() == 1) & (part.min() == 0) & (part.max() < 1 + 1e-12)
     return bool(any(unit) or (ends.all() and lone.any()))
 
-
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #21975629
 def warn_if_standardised(X: Table) -> tuple[str, ...]:
     """Warn if X was scaled on its own rows, and return notes for the certificate."""
     with np.errstate(all="ignore"):
@@ -296,7 +297,7 @@ FROZEN_PART = (
 )
 
 
-def frozen_notes(*things: Any) -> tuple[str, ...]:
+def frozen_notes(*things: object) -> tuple[str, ...]:
     """Return a note if any of these estimators or grids holds a frozen part."""
     frozen = any(isinstance(part, FrozenEstimator) for part in parts_of(things))
     return (FROZEN_PART,) if frozen else ()

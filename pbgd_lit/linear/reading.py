@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import least_squares
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -19,12 +20,12 @@ from sklearn.svm import SVC, NuSVC
 from sklearn.utils.validation import check_is_fitted
 
 from ..bounds.arguments import Floats
-from ..checks.inputs import as_dense
+from ..checks.inputs import Table, as_dense
 from .kernels import Kernel, Weights
 from .stumps import StumpBoost
 
 # %% ../../nbs/2_linear/56_reading_models.ipynb #589b0c58
-def unwrap(model: Any) -> tuple[list[Any], Any]:
+def unwrap(model: BaseEstimator) -> tuple[list[Any], Any]:
     """Return the transformers in front of a fitted classifier, and the classifier."""
     if isinstance(model, FrozenEstimator):
         return unwrap(model.estimator)
@@ -51,7 +52,7 @@ def _flat(coef: Any) -> Floats:
     return np.array(as_dense(coef), dtype=float).ravel()
 
 
-def _scaled_gamma(svm: Any, kernel: Kernel) -> float:
+def _scaled_gamma(svm: SVC, kernel: Kernel) -> float:
     """Find the gamma at which an SVM's weights give its own scores."""
     support, coef = svm.support_vectors_, _flat(svm.dual_coef_)
     rows = support[:: -(-support.shape[0] // 16)]
@@ -74,8 +75,8 @@ def _scaled_gamma(svm: Any, kernel: Kernel) -> float:
             return float(np.exp(found.x[0]))
     raise ValueError("This SVM's gamma cannot be read. Fit it with gamma as a number.")
 
-
-def _svm_kernel(svm: Any) -> Kernel:
+# %% ../../nbs/2_linear/56_reading_models.ipynb #e93e76b0
+def _svm_kernel(svm: SVC) -> Kernel:
     if callable(svm.kernel):
         return Kernel("callable", function=svm.kernel, intercept=True)
     if svm.kernel == "sigmoid" or (svm.kernel == "poly" and svm.coef0 < 0):
@@ -91,8 +92,8 @@ def _svm_kernel(svm: Any) -> Kernel:
     gamma = 1 / svm.n_features_in_ if svm.gamma == "auto" else svm.gamma
     return replace(kernel, gamma=float(gamma))
 
-
-def weights_of(classifier: Any, X: Any = None) -> Weights:
+# %% ../../nbs/2_linear/56_reading_models.ipynb #b4b826e3
+def weights_of(classifier: BaseEstimator, X: Table = None) -> Weights:
     """Return a fitted classifier's weights. Some SVMs need their training rows, X."""
     name, is_svm = type(classifier).__name__, isinstance(classifier, SVC | NuSVC)
     if not (is_svm or hasattr(classifier, "coef_")) or not hasattr(

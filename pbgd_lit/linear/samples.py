@@ -10,10 +10,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from ..bounds.arguments import Floats, check_count, checked
 from ..checks.batches import check_transform
-from ..checks.inputs import Rows, Table, as_dense, random_split, take
+from pbgd_lit.checks.inputs import (
+    Labels,
+    Matrix,
+    Rows,
+    Table,
+    as_dense,
+    random_split,
+    take,
+)
 from pbgd_lit.linear.kernels import (
     Kernel,
     check_kernel,
@@ -31,7 +41,7 @@ from pbgd_lit.linear.preprocessing import (
 from .stumps import stump_thresholds
 
 # %% ../../nbs/2_linear/58_samples.ipynb #dfbb19c1
-def positive_values(name: str, values: Any) -> Floats:
+def positive_values(name: str, values: ArrayLike) -> Floats:
     """Check an option that is one positive number or a list of them."""
     rule = "a positive number or a list of them"
     array = np.ravel(checked(name, values, rule, lambda x: (x > 0) & (x < np.inf)))
@@ -39,8 +49,8 @@ def positive_values(name: str, values: Any) -> Floats:
         raise ValueError(f"{name} must be {rule}; got an empty list.")
     return array
 
-
-def _stump_ranges(ranges: Any, uncounted: Any) -> Any:
+# %% ../../nbs/2_linear/58_samples.ipynb #fbd179e6
+def _stump_ranges(ranges: Any, uncounted: Matrix | None) -> Any:
     if ranges is not None:
         return ranges
     if uncounted is None:
@@ -52,8 +62,10 @@ def _stump_ranges(ranges: Any, uncounted: Any) -> Any:
     rows = as_dense(uncounted)
     return rows.min(axis=0), rows.max(axis=0)
 
-
-def candidate_kernels(options: Options, width: int, uncounted: Any) -> list[Kernel]:
+# %% ../../nbs/2_linear/58_samples.ipynb #8ae91674
+def candidate_kernels(
+    options: Options, width: int, uncounted: Matrix | None
+) -> list[Kernel]:
     """List the kernels, from the options and the preprocessed uncounted rows."""
     name, gamma = options.kernel, options.gamma
     if callable(name):
@@ -88,14 +100,14 @@ class Sample:
     y: Floats
     uncounted: Rows
     counted: Rows
-    preprocessor: Any
+    preprocessor: BaseEstimator | None
     kernels: list[Kernel]
 
-    def part(self, rows: Rows) -> tuple[Any, Floats]:
+    def part(self, rows: Rows) -> tuple[Matrix, Floats]:
         """Return some rows, preprocessed, and their labels."""
         return preprocess_rows(self.preprocessor, self.X, rows), self.y[rows]
 
-
+# %% ../../nbs/2_linear/58_samples.ipynb #944c82a4
 def tag_training_kernel(X: Table) -> Floats:
     """Check that a precomputed kernel is square, and tag its rows."""
     gram = apply_preprocessor(None, X)
@@ -105,11 +117,11 @@ def tag_training_kernel(X: Table) -> Floats:
         )
     return tag_precomputed(gram, gram.diagonal())
 
-
+# %% ../../nbs/2_linear/58_samples.ipynb #d908fef8
 def divide(
     options: Options,
     X: Table,
-    labels: Any,
+    labels: Labels,
     y: Floats,
     n_uncounted: int | None,
     seed: int,

@@ -15,7 +15,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ..bounds.arguments import Floats
-from ..checks.inputs import Result, parallel_map
+from ..checks.inputs import Matrix, Result, parallel_map
 from .coordinates import Span, make_span
 from .gaussian import normalise
 from .kernels import Kernel, Weights
@@ -58,12 +58,12 @@ class Search:
         """Return each candidate's delta, if every kernel has so many."""
         return self.delta / (self.n_kernels * n_tried)
 
-    def span(self, kernel: Kernel, X: Any) -> Span:
+    def span(self, kernel: Kernel, X: Matrix) -> Span:
         """Return coordinates for these rows."""
         return make_span(kernel, X, self.n_landmarks, self.optimiser.seed)
 
 # %% ../../nbs/2_linear/59_searches.ipynb #b79f7ebc
-def zero_offsets(kernel: Kernel, X: Any, y: Floats) -> Floats:
+def zero_offsets(kernel: Kernel, X: Matrix, y: Floats) -> Floats:
     """Return the margins of w = 0, which are 0 but for rows with no features."""
     zeros = np.zeros(len(y))
     return zeros if kernel.intercept else y * normalise(zeros, kernel.norms(X))
@@ -73,13 +73,13 @@ def zero_offsets(kernel: Kernel, X: Any, y: Floats) -> Floats:
 def _thread_pools() -> Any:
     return ThreadpoolController()
 
-
+# %% ../../nbs/2_linear/59_searches.ipynb #dc7db2c5
 def on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
     """Call a function with BLAS held to one thread."""
     with _thread_pools().limit(limits=1, user_api="blas"):
         return function(*arguments)
 
-
+# %% ../../nbs/2_linear/59_searches.ipynb #19b724d7
 def for_each_kernel(
     task: Callable[[Kernel], Result],
     kernels: list[Kernel],

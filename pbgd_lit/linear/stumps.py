@@ -9,14 +9,14 @@ __all__ = ['N_THRESHOLDS', 'stump_thresholds', 'stump_answers', 'Stumps', 'boost
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.utils import gen_batches
+from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..bounds.arguments import Floats, check_count
-from ..checks.inputs import all_or_nothing, as_dense, encode_signs
+from ..checks.inputs import Labels, Table, all_or_nothing, as_dense, encode_signs
 
 # %% ../../nbs/2_linear/05_stumps.ipynb #042b5e24
 N_THRESHOLDS = 10
@@ -38,14 +38,14 @@ def stump_thresholds(ranges: Any, n_attributes: int) -> Floats:
     steps = np.arange(1, N_THRESHOLDS + 1) / (N_THRESHOLDS + 1)
     return np.asarray(low[:, None] + (high - low)[:, None] * steps)
 
-
-def stump_answers(X: Any, thresholds: Floats) -> NDArray[np.float32]:
+# %% ../../nbs/2_linear/05_stumps.ipynb #1e5460e5
+def stump_answers(X: Table, thresholds: Floats) -> NDArray[np.float32]:
     """Return every stump's answer for every row. Single precision holds ±1 exactly."""
     X = as_dense(X)
     above = (X[:, :, None] > thresholds).reshape(len(X), -1)
     return np.where(above, np.float32(1), np.float32(-1))
 
-
+# %% ../../nbs/2_linear/05_stumps.ipynb #d5a15acf
 class Stumps(TransformerMixin, BaseEstimator):
     """Replace each attribute by the ±1 answers of ten fixed decision stumps.
 
@@ -65,14 +65,14 @@ class Stumps(TransformerMixin, BaseEstimator):
     def __init__(self, ranges: Any) -> None:
         self.ranges = ranges
 
-    def fit(self, X: Any, y: object = None) -> Self:
+    def fit(self, X: Table, y: object = None) -> Self:
         """Note the number of attributes."""
         self.thresholds_ = stump_thresholds(
             self.ranges, validate_data(self, X).shape[1]
         )
         return self
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: Table) -> Floats:
         """Return the answers, ten columns for each attribute."""
         check_is_fitted(self)
         X = validate_data(self, X, reset=False)
@@ -121,7 +121,7 @@ class StumpBoost(ClassifierMixin, BaseEstimator):
         self.ranges = ranges
         self.n_rounds = n_rounds
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Table, y: ArrayLike) -> Self:
         """Boost on these rows."""
         n_rounds = int(check_count("n_rounds", self.n_rounds))
         with all_or_nothing(self):
@@ -133,7 +133,7 @@ class StumpBoost(ClassifierMixin, BaseEstimator):
             self.coef_ = share_among_twins(w, answers)[None]
         return self
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Table) -> Floats:
         """Return the weighted vote, which is positive for the second class."""
         check_is_fitted(self)
         X = validate_data(self, X, reset=False)
@@ -142,12 +142,12 @@ class StumpBoost(ClassifierMixin, BaseEstimator):
         )
         return np.concatenate([block @ self.coef_[0] for block in blocks])
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Labels:
         """Return the class that wins the vote."""
         second = self.decision_function(X) > 0
-        return self.classes_[second.astype(int)]
+        return np.asarray(self.classes_[second.astype(int)])
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from ..bounds.certificate import Certificate
@@ -23,6 +25,8 @@ from ..checks.estimators import is_pairwise
 from pbgd_lit.checks.inputs import (
     Labels,
     Rows,
+    Seed,
+    Table,
     all_or_nothing,
     as_pandas,
     encode_labels,
@@ -56,7 +60,7 @@ def holdout_size(holdout: float, n: int, unit: str) -> int:
         )
     return int(holdout) if is_count else min(max(int(holdout * n + 0.5), 1), n - 1)
 
-
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #68a8ebcd
 def split_rows(
     m: int, groups: Rows | None, holdout: float, rng: np.random.Generator
 ) -> tuple[Rows, Rows]:
@@ -73,7 +77,7 @@ SCALED_BEFORE_SPLIT = (
 )
 
 
-def _scaling_notes(X: Any) -> tuple[str, ...]:
+def _scaling_notes(X: Table) -> tuple[str, ...]:
     """Warn if a table bears the mark of a scaler that saw the held-out rows."""
     with np.errstate(all="ignore"):
         X = as_pandas(X)
@@ -89,20 +93,20 @@ def _scaling_notes(X: Any) -> tuple[str, ...]:
 class HoldoutOptions:
     """The options of `CertifiedClassifier`."""
 
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     _: KW_ONLY
     holdout: float = 0.5
     delta: float = 0.05
     class_weight: Any = None
-    random_state: Any = None
+    random_state: Seed = None
     n_jobs: int | None = None
     verbose: int = 0
 
-
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #e89beaa6
 class Certified(NamedTuple):
     """A model, the two parts of the rows, and what the second promises."""
 
-    model: Any
+    model: BaseEstimator
     classes: Labels
     train: Rows
     held: Rows
@@ -110,7 +114,7 @@ class Certified(NamedTuple):
 
 # %% ../../nbs/5_practice/02_certified_classifier.ipynb #b41cede5
 def train_and_certify(
-    options: HoldoutOptions, X: Any, y: Any, groups: Any
+    options: HoldoutOptions, X: Table, y: ArrayLike, groups: ArrayLike | None
 ) -> Certified:
     """Split the rows, train on one part and certify on the other."""
     delta, rng = one_delta(options.delta), make_generator(options.random_state)
@@ -183,7 +187,7 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
         The positions of the rows in each part.
     """
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Table, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Split the rows, train on one part and certify on the other.
 
         Parameters

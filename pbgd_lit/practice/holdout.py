@@ -7,6 +7,7 @@ __all__ = ['UNSEEN_ROWS', 'ONE_ROW_EACH', 'distinct', 'class_bounds', 'row_weigh
            'one_delta', 'predicted_labels', 'certify_holdout']
 
 # %% ../../nbs/5_practice/50_holdout_certificates.ipynb #d969fe60
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +25,8 @@ from ..checks.estimators import is_pairwise
 from pbgd_lit.checks.inputs import (
     Labels,
     Rows,
+    Seed,
+    Table,
     as_labels,
     group_codes,
     in_fitted_order,
@@ -71,11 +74,11 @@ ONE_ROW_EACH = (
 )
 
 
-def _listed(labels: list[Any]) -> str:
+def _listed(labels: list[Hashable]) -> str:
     more = f" and {len(labels) - 5} more" if len(labels) > 5 else ""
     return ", ".join(repr(str(label)) for label in labels[:5]) + more
 
-
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #247b788e
 def class_warnings(y: Labels, predicted: Labels, known: Labels) -> list[str]:
     """Name the classes that the model does not know, or never predicts."""
     given = set(distinct(predicted))
@@ -125,7 +128,7 @@ def one_delta(delta: Any) -> float:
     return float(check_delta(delta))
 
 
-def predicted_labels(model: Any, X: Any) -> Labels:
+def predicted_labels(model: Any, X: Table) -> Labels:
     """Return a model's predictions, if they are one class a row."""
     if not hasattr(model, "predict"):
         raise TypeError(
@@ -145,7 +148,7 @@ def predicted_labels(model: Any, X: Any) -> Labels:
         )
     return predicted
 
-
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #aa16a85c
 def _is_continuous(labels: Labels) -> bool:
     return labels.dtype.kind == "f" and type_of_target(labels) == "continuous"
 
@@ -165,12 +168,12 @@ def _check_same_kind(y: Labels, predicted: Labels, known: Labels) -> None:
 # %% ../../nbs/5_practice/50_holdout_certificates.ipynb #97bc02a4
 def certify_holdout(
     model: Any,
-    X: Any,
+    X: Table,
     y: ArrayLike,
     delta: float = 0.05,
     *,
     groups: ArrayLike | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Certificate:
     """Certify any fitted classifier on rows that it has never seen.
 

@@ -11,6 +11,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.preprocessing import Normalizer, PolynomialFeatures
 from sklearn.svm import SVC, NuSVC
 
@@ -43,7 +45,7 @@ SEARCH_IS_DECLARED = (
 )
 
 
-def _refuse_leaks(steps: list[Any], model: Any) -> None:
+def _refuse_leaks(steps: list[BaseEstimator], model: BaseEstimator) -> None:
     """Raise an error if more than the weights was learnt from the rows."""
     if isinstance(model, PBGD):
         raise ValueError("This model already has its bound, in certificate_.")
@@ -69,8 +71,10 @@ def _refuse_leaks(steps: list[Any], model: Any) -> None:
             f"gamma in advance. {USE_HOLDOUT}"
         )
 
-
-def _kernels_tried(n_candidates: int | None, steps: list[Any], kernel: Kernel) -> int:
+# %% ../../nbs/5_practice/03_other_models.ipynb #28b8b6b2
+def _kernels_tried(
+    n_candidates: int | None, steps: list[BaseEstimator], kernel: Kernel
+) -> int:
     has_degree = any(isinstance(step, PolynomialFeatures) for step in steps)
     if n_candidates is None and (has_degree or not kernel.explicit):
         raise ValueError(
@@ -81,7 +85,7 @@ def _kernels_tried(n_candidates: int | None, steps: list[Any], kernel: Kernel) -
     return 1 if n_candidates is None else int(check_count("n_candidates", n_candidates))
 
 # %% ../../nbs/5_practice/03_other_models.ipynb #bd58832f
-def _check_same_predictions(model: Any, X: Any, margins: Floats) -> None:
+def _check_same_predictions(model: BaseEstimator, X: Table, margins: Floats) -> None:
     predicted = signs_of(model.predict(X), model.classes_, len(margins))
     clear = np.abs(margins) > 1e-6 * np.abs(margins).max()
     if np.any(clear & (predicted * margins < 0)):
@@ -93,7 +97,7 @@ def _check_same_predictions(model: Any, X: Any, margins: Floats) -> None:
         )
 
 # %% ../../nbs/5_practice/03_other_models.ipynb #69f86039
-def _weights_and_rows(model: Any, X: Table) -> tuple[Weights, Any]:
+def _weights_and_rows(model: BaseEstimator, X: Table) -> tuple[Weights, Any]:
     """Read a model's weights, and put its rows in the form that those take."""
     kernel = getattr(model, "kernel", None)
     precomputed = kernel == "precomputed"
@@ -124,9 +128,9 @@ def _declared(
 
 # %% ../../nbs/5_practice/03_other_models.ipynb #9d4f6ec2
 def certify(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: Table,
+    y: ArrayLike,
     delta: float = 0.05,
     n_candidates: int | None = None,
     bound_on: str = "predict",

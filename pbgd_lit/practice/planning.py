@@ -60,7 +60,7 @@ def rows_needed(
         raise ValueError(
             "expected_error is so near target that billions of rows are needed."
         )
-    found = bisect_left(range(most), True, key=enough)
+    found = bisect_left(range(most), True, key=lambda k: bool(enough(k)))
     nearby = np.arange(max(found - 1000, 0), found + 1)  # the power rises in a sawtooth
     return int(rows(nearby[enough(nearby)][0]))
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
-from sklearn.base import RegressorMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.exceptions import UnsetMetadataPassedError
@@ -29,10 +29,10 @@ from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_objec
 from sklearn.utils.validation import has_fit_parameter
 
 from ..checks.estimators import can_classify, fit_classifier, parts_of, tags_of
-from ..checks.inputs import Labels, Rows
+from ..checks.inputs import Labels, Rows, Table
 
 # %% ../../nbs/5_practice/51_training.ipynb #f1930345
-def fresh_copy(estimator: Any, seed: int) -> Any:
+def fresh_copy(estimator: BaseEstimator, seed: int) -> BaseEstimator:
     """Return an unfitted copy of a classifier, seeding what the user left unseeded."""
     if isinstance(estimator, FrozenEstimator):
         raise TypeError(
@@ -57,7 +57,7 @@ def fresh_copy(estimator: Any, seed: int) -> Any:
     ]
     return model.set_params(**dict.fromkeys(unseeded, seed))
 
-
+# %% ../../nbs/5_practice/51_training.ipynb #c996a348
 def check_class_weight(class_weight: Any, classes: Labels) -> None:
     """Refuse weights that are not positive, or not for these classes."""
     if class_weight is None or (
@@ -86,12 +86,12 @@ ONLY_BY_ROUTING = (
 )
 
 
-def splits_by_group(estimator: Any) -> bool:
+def splits_by_group(estimator: BaseEstimator) -> bool:
     """Tell whether an estimator cross-validates with a splitter that needs groups."""
     return "Group" in type(getattr(estimator, "cv", None)).__name__
 
-
-def fit_keyword(estimator: Any, name: str) -> str | None:
+# %% ../../nbs/5_practice/51_training.ipynb #ea6cced6
+def fit_keyword(estimator: BaseEstimator, name: str) -> str | None:
     """Return the keyword by which `estimator.fit` takes this argument, if it does."""
     if isinstance(estimator, Pipeline):
         step, last = estimator.steps[-1]
@@ -116,7 +116,7 @@ def fit_keyword(estimator: Any, name: str) -> str | None:
     return fit_keyword(inner, name) if passes_on else None
 
 # %% ../../nbs/5_practice/51_training.ipynb #b47fe1bf
-def request_weights(model: Any) -> None:
+def request_weights(model: BaseEstimator) -> None:
     """Have the classifiers in a model ask for weights, unless told otherwise."""
     for part in parts_of(model):
         if isinstance(part, FrozenEstimator):
@@ -130,8 +130,8 @@ def request_weights(model: Any) -> None:
                 if said is None or said.requests.get("sample_weight") is None:
                     setter(sample_weight=method == "fit" and can_classify(part))
 
-
-def routed(model: Any, offered: dict[str, Any]) -> dict[str, Any]:
+# %% ../../nbs/5_practice/51_training.ipynb #3cd35d5a
+def routed(model: BaseEstimator, offered: dict[str, Any]) -> dict[str, Any]:
     """Return those of the offered arguments that some part of a model takes."""
     if "sample_weight" in offered:
         request_weights(model)
@@ -142,8 +142,10 @@ def routed(model: Any, offered: dict[str, Any]) -> dict[str, Any]:
         taken = {name for name in offered if has_fit_parameter(model, name)}
     return {name: offered[name] for name in taken}
 
-
-def fit_routed(model: Any, X: Any, y: Labels, offered: dict[str, Any]) -> Any:
+# %% ../../nbs/5_practice/51_training.ipynb #3b9e4b63
+def fit_routed(
+    model: BaseEstimator, X: Table, y: Labels, offered: dict[str, Any]
+) -> Any:
     """Fit a model through routing; return None if that cannot deliver the weights."""
     with config_context(enable_metadata_routing=True):
         try:
@@ -160,7 +162,7 @@ def fit_routed(model: Any, X: Any, y: Labels, offered: dict[str, Any]) -> Any:
 
 # %% ../../nbs/5_practice/51_training.ipynb #928e89b2
 def train_model(
-    model: Any, X: Any, y: Labels, class_weight: Any, groups: Rows | None
+    model: BaseEstimator, X: Table, y: Labels, class_weight: Any, groups: Rows | None
 ) -> Any:
     """Fit a model to the training part, with the weights and groups it can take."""
     if len(np.unique(y)) == 1:

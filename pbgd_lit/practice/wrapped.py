@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
-from sklearn.utils import get_tags, indexable
+from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -21,6 +21,7 @@ from ..checks.estimators import is_pairwise
 from pbgd_lit.checks.inputs import (
     Labels,
     Rows,
+    Table,
     as_table,
     in_fitted_order,
     other_frame,
@@ -30,14 +31,14 @@ from pbgd_lit.checks.inputs import (
 from ..default_model.pooled import PooledKernels
 
 # %% ../../nbs/5_practice/52_wrapped_models.ipynb #9d1459d2
-def as_rows(estimator: Any, X: Any) -> Any:
+def as_rows(estimator: BaseEstimator, X: Table) -> Table:
     """Make X indexable by row, leaving a user's estimator to judge its form."""
     if estimator is None or is_pairwise(estimator):
         return as_table(X)
     return X if other_frame(X) is not None else indexable(X)[0]
 
 
-def own_columns(estimator: Any, X: Any, train: Rows) -> Any:
+def own_columns(estimator: BaseEstimator, X: Table, train: Rows) -> Table:
     """Of a precomputed kernel, keep the columns of the training rows."""
     return take(X.T, train).T if is_pairwise(estimator) else X
 
@@ -53,7 +54,7 @@ def _offers(method: str) -> Callable[[Any], bool]:
 
     return check
 
-
+# %% ../../nbs/5_practice/52_wrapped_models.ipynb #1c4036b8
 def _widen(scores: Floats, own: Labels, classes: Labels, filler: float) -> Floats:
     """Add a column for each class that the training part lacked."""
     if len(own) == len(classes):
@@ -68,18 +69,18 @@ def _widen(scores: Floats, own: Labels, classes: Labels, filler: float) -> Float
 class WrappedModel(ClassifierMixin, BaseEstimator):
     """The methods of a wrapper around a model that was fitted on some of the rows."""
 
-    estimator: Any
-    estimator_: Any
+    estimator: BaseEstimator
+    estimator_: BaseEstimator
     classes_: Labels
     train_rows_: Rows
 
-    def predict(self, X: Any) -> Labels:
+    def predict(self, X: Table) -> Labels:
         """Return the certified model's class for each row."""
         rows = self._new_rows(X)
         return np.asarray(self.estimator_.predict(rows))
 
     @available_if(_offers("predict_proba"))  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Table) -> Floats:
         """Return the model's class probabilities, of which nothing is certified."""
         rows = self._new_rows(X)
         return _widen(
@@ -90,7 +91,7 @@ class WrappedModel(ClassifierMixin, BaseEstimator):
         )
 
     @available_if(_offers("decision_function"))  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Table) -> Floats:
         """Return the model's scores. A new threshold on them is not certified."""
         rows = self._new_rows(X)
         if isinstance(self.estimator_, DummyClassifier):
@@ -105,7 +106,7 @@ class WrappedModel(ClassifierMixin, BaseEstimator):
             -np.inf,
         )
 
-    def _new_rows(self, X: Any) -> Any:
+    def _new_rows(self, X: Table) -> Any:
         check_is_fitted(self)
         flat = getattr(X, "ndim", 2) == 1 and hasattr(self, "n_features_in_")
         X = in_fitted_order(self, X)
@@ -115,7 +116,7 @@ class WrappedModel(ClassifierMixin, BaseEstimator):
         X = own_columns(self.estimator, X, self.train_rows_)
         return X if self.estimator is None else own_copy(X)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         model = PooledKernels() if self.estimator is None else self.estimator
         if hasattr(model, "__sklearn_tags__"):

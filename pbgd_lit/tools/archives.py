@@ -123,7 +123,7 @@ def with_todays_names(data: bytes) -> bytes:
     return renamed(data, today, ZIP_STORED).getvalue()
 
 # %% ../../nbs/tools/60_model_archives.ipynb #f44c0bfa
-def objects_in(thing: Any, seen: set[int] | None = None) -> Iterator[Any]:
+def objects_in(thing: object, seen: set[int] | None = None) -> Iterator[Any]:
     """Yield all that a model holds in its attributes, lists and dicts, each once."""
     seen = set() if seen is None else seen
     if id(thing) not in seen and not isinstance(
@@ -163,7 +163,7 @@ MOST_UNPACKED_BYTES = 4_000_000_000
 class ModelFileError(ValueError):
     """A refusal whose cause we know."""
 
-
+# %% ../../nbs/tools/60_model_archives.ipynb #6fb49524
 def check_archive(data: bytes) -> int:
     """Return a file's version, or refuse it, before building anything from it."""
     if not data.startswith(b"PK"):

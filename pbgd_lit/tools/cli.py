@@ -173,7 +173,7 @@ def make_parser() -> ArgumentParser:
         )
     return parser
 
-
+# %% ../../nbs/tools/01_command_line.ipynb #3008e100
 def parse_arguments(argv: Sequence[str]) -> Namespace:
     """Parse the arguments, and refuse those that do not go together."""
     parser = make_parser()
@@ -201,7 +201,7 @@ def explain(error: Exception) -> str:
         return "Out of memory. Use fewer rows or columns, or --method auto."
     return f"Unexpected {type(error).__name__}: {error}"
 
-
+# %% ../../nbs/tools/01_command_line.ipynb #a878ca48
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `pbgd-lit`, and return its exit status."""
     arguments = parse_arguments(sys.argv[1:] if argv is None else argv)

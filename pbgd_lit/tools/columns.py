@@ -55,7 +55,7 @@ def mark_by_custom(doubtful: list[str], form: str, shown: set[str]) -> str | Non
         return max(shown)
     return "." if only_points and not shown and "semicolons" not in form else None
 
-
+# %% ../../nbs/tools/54_columns.ipynb #558030e9
 def decimal_mark(
     column: pd.Series, form: str, shown: set[str], reading: Reading
 ) -> str | None:
@@ -113,7 +113,7 @@ def as_numbers(column: pd.Series, mark: str, reading: Reading) -> pd.Series:
         )
     return column
 
-
+# %% ../../nbs/tools/54_columns.ipynb #817c0b94
 def as_categories(column: pd.Series, reading: Reading) -> pd.Series:
     """Convert a column to text with gaps; spreadsheets respell only true and false."""
     values = {
@@ -181,7 +181,7 @@ def respellings(cells: Iterable[str]) -> list[list[str]]:
         groups[" ".join(cell.casefold().split())].append(cell)
     return [spellings for spellings in groups.values() if len(spellings) > 1]
 
-
+# %% ../../nbs/tools/54_columns.ipynb #783617cb
 def as_labels(column: pd.Series, reading: Reading) -> pd.Series:
     """Convert a column without gaps to classes."""
     column = column.astype(str)

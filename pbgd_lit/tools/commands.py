@@ -22,12 +22,13 @@ from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 import pbgd_lit
 from ..bounds.certificate import Certificate
 from ..bounds.claim_sets import bounds_from_figures
 from ..checks.cells import as_times, frame_cells
-from ..checks.inputs import Rows
+from ..checks.inputs import Labels, Rows
 from ..checks.order import chance_of_order, clock_of
 from .files import write_atomically
 from .labelled import LoadedTable, load_table, reading_assumptions
@@ -49,7 +50,7 @@ def naming(path: Path) -> Iterator[None]:
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
-
+# %% ../../nbs/tools/58_commands.ipynb #43436042
 def check_outputs(inputs: Sequence[Path], outputs: Sequence[Path | None]) -> None:
     """Refuse, before any work, an output that cannot or must not be written."""
     taken = list(inputs)
@@ -72,7 +73,7 @@ def check_outputs(inputs: Sequence[Path], outputs: Sequence[Path | None]) -> Non
                 )
         taken.append(path)
 
-
+# %% ../../nbs/tools/58_commands.ipynb #af70d8b8
 def reading_options(arguments: Namespace) -> Reading:
     """Collect the options that are the reader's."""
     given = {
@@ -84,7 +85,7 @@ def reading_options(arguments: Namespace) -> Reading:
     return Reading(**options)
 
 # %% ../../nbs/tools/58_commands.ipynb #00bd320f
-def make_model(arguments: Namespace, libsvm: bool) -> Any:
+def make_model(arguments: Namespace, libsvm: bool) -> BaseEstimator:
     """Return the estimator that `--method` names."""
     running = {"n_jobs": arguments.jobs, "verbose": int(not arguments.quiet)}
     options = {"delta": arguments.delta, "random_state": arguments.seed, **running}
@@ -96,7 +97,7 @@ def make_model(arguments: Namespace, libsvm: bool) -> Any:
         return pbgd_lit.LobagClassifier(**options)
     return getattr(pbgd_lit, arguments.method.upper())(bound_on="predict", **options)
 
-
+# %% ../../nbs/tools/58_commands.ipynb #9c17b6c2
 def check_classes(y: pd.Series, method: str, reading: Reading) -> None:
     """Refuse a target that cannot be the labels, and point out lone classes."""
     counts = y.value_counts()
@@ -160,7 +161,7 @@ def order_notes(table: LoadedTable, seed: int) -> tuple[str, ...]:
     return ()
 
 # %% ../../nbs/tools/58_commands.ipynb #0ba6b319
-def uncounted_rows(model: Any, n_rows: int) -> Rows:
+def uncounted_rows(model: BaseEstimator, n_rows: int) -> Rows:
     """Return the positions of the rows that a model's bound does not count."""
     if hasattr(model, "counted_rows_"):
         return np.setdiff1d(np.arange(n_rows), model.counted_rows_)
@@ -168,7 +169,7 @@ def uncounted_rows(model: Any, n_rows: int) -> Rows:
         model.reserve_ if hasattr(model, "reserve_") else model.train_rows_
     )
 
-
+# %% ../../nbs/tools/58_commands.ipynb #03f4900b
 def with_dates(table: LoadedTable) -> pd.DataFrame:
     """Index the features by a column of dates that is not among them, if any."""
     unused = [name for name in table.grid.cells if name not in table.X]
@@ -181,8 +182,10 @@ def with_dates(table: LoadedTable) -> pd.DataFrame:
     dates = (1e6 * cells.values[:, j]).astype("datetime64[us]")
     return table.X.set_axis(pd.DatetimeIndex(dates, name=cells.names[j]))
 
-
-def fit_table(table: LoadedTable, reading: Reading, arguments: Namespace) -> Any:
+# %% ../../nbs/tools/58_commands.ipynb #6d50add7
+def fit_table(
+    table: LoadedTable, reading: Reading, arguments: Namespace
+) -> BaseEstimator:
     """Fit the model, and record on it how its rows were read."""
     model = make_model(arguments, table.grid.form == "LIBSVM")
     groups = {} if table.groups is None else {"groups": table.groups}
@@ -249,8 +252,8 @@ def inert(value: object) -> str:
         else text
     )
 
-
-def predictions_csv(table: LoadedTable, predictions: Any) -> str:
+# %% ../../nbs/tools/58_commands.ipynb #173b7452
+def predictions_csv(table: LoadedTable, predictions: Labels) -> str:
     """Lay out the predictions beside what identifies their rows."""
     text = StringIO()
     identifiers = [table.identifiers[name] for name in table.identifiers]
@@ -301,7 +304,7 @@ def stored_certificate(path: Path, trusted: Sequence[str] = ()) -> Certificate:
         raise ValueError("This model has no certificate.")
     return certificate
 
-
+# %% ../../nbs/tools/58_commands.ipynb #69e31095
 def verify(arguments: Namespace) -> None:
     """Print a certificate if its bounds follow from its figures, and fail if not."""
     with naming(arguments.certificate):

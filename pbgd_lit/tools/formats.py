@@ -40,7 +40,7 @@ def cell_text(value: object, mark: str | None = None) -> str:
         value = value.date()
     return "" if value is None else clean(str(value))
 
-
+# %% ../../nbs/tools/53_formats.ipynb #4b68dc30
 def sheet_rows(sheet: Any, skip: int = 0, mark: str | None = None) -> Iterator[Row]:
     """Yield a sheet's rows, each without the empty cells at its end."""
     sheet.reset_dimensions()  # some programs record a wrong size
@@ -51,7 +51,7 @@ def sheet_rows(sheet: Any, skip: int = 0, mark: str | None = None) -> Iterator[R
         if line > skip:
             yield Row(line, cells)
 
-
+# %% ../../nbs/tools/53_formats.ipynb #10d76f57
 def choose_sheet(book: Any, reading: Reading) -> Any:
     """Return the sheet that was asked for, or the first visible one with a table."""
     sheets = {sheet.title: sheet for sheet in book.worksheets}
@@ -92,7 +92,7 @@ def has_uncomputed_formula(data: bytes, sheet: Any) -> bool:
         for written, stored in zip(*rows, strict=True)
     )
 
-
+# %% ../../nbs/tools/53_formats.ipynb #561a5e3f
 def read_workbook(data: bytes, reading: Reading, known: Collection[str]) -> Grid:
     """Read one sheet of an .xlsx file."""
     from openpyxl import load_workbook
@@ -175,7 +175,7 @@ def parse_libsvm(lines: Collection[str]) -> tuple[Any, Any]:
     X, y = load_svmlight_file(BytesIO("\n".join(labelled).encode()), zero_based=True)
     return X, y
 
-
+# %% ../../nbs/tools/53_formats.ipynb #5d064092
 def read_libsvm(text: str) -> Grid:
     """Read LIBSVM's sparse format."""
     if not (lines := libsvm_lines(text)):
@@ -225,7 +225,7 @@ def guess_text_format(text: str) -> str:
         else "csv"
     )
 
-
+# %% ../../nbs/tools/53_formats.ipynb #00d06741
 def read_grid(data: bytes, reading: Reading, known: Collection[str] = ()) -> Grid:
     """Read a file's bytes in any of the formats; `known` are column names to expect."""
     data = unpack(data)

@@ -42,7 +42,7 @@ def clean(cell: str) -> str:
         )
     return cell.strip()
 
-
+# %% ../../nbs/tools/52_grids.ipynb #edf93922
 def split_rows(text: str, separator: str, first_line: int = 1) -> Iterator[Row]:
     """Yield the rows of delimited text; a space as separator means any white space."""
     if separator == " ":
@@ -78,7 +78,7 @@ def usual_width(rows: Sequence[Row]) -> int:
     counts = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
-
+# %% ../../nbs/tools/52_grids.ipynb #88cf066a
 def separator_score(text: str, separator: str) -> float:
     """Rate a separator by how even and how clean it leaves the first rows."""
     rows: list[Row] = []
@@ -93,7 +93,7 @@ def separator_score(text: str, separator: str) -> float:
     tidy = sum(not re.search(r'[\t;|,"]', cell) or is_number(cell) for cell in cells)
     return len(even) / len(rows) * (1 + tidy / len(cells))
 
-
+# %% ../../nbs/tools/52_grids.ipynb #cb7e394c
 def guess_separator(text: str, favourite: str | None = None) -> str:
     """Return the likeliest separator; a tie goes to the favourite, then by order."""
     candidates = [favourite, *SEPARATORS] if favourite else list(SEPARATORS)
@@ -122,7 +122,7 @@ def header_votes(
             categorical.append(top.casefold() not in map(str.casefold, column))
     return numeric, categorical
 
-
+# %% ../../nbs/tools/52_grids.ipynb #045d1343
 def has_header(rows: Sequence[Row], reading: Reading, known: Collection[str]) -> bool:
     """Tell whether the first row names the columns; `known` are names to expect."""
     line, first = rows[0]
@@ -173,7 +173,7 @@ def without_titles(
         return [Row(line, ["", *above]), *rows[start:]]
     return rows[start - 1 :]  # a damaged row or header, to be reported
 
-
+# %% ../../nbs/tools/52_grids.ipynb #699fd89d
 def is_footnote(row: Row, rows: Sequence[Row], width: int, reading: Reading) -> bool:
     """Tell whether a row at the bottom is a remark or a total."""
     first, *others = filter(None, row.cells)
@@ -185,7 +185,7 @@ def is_footnote(row: Row, rows: Sequence[Row], width: int, reading: Reading) -> 
     alike = sum(other.cells[j : j + 1] == [first] for other in rows)
     return alike == 1 and first not in reading.categories
 
-
+# %% ../../nbs/tools/52_grids.ipynb #1201d123
 def without_padding(rows: list[Row]) -> list[Row]:
     """Drop the columns at either side that are empty in every row."""
     left = min(next(j for j, cell in enumerate(row.cells) if cell) for row in rows)
@@ -195,7 +195,7 @@ def without_padding(rows: list[Row]) -> list[Row]:
     )
     return [Row(line, cells[left:right]) for line, cells in rows]
 
-
+# %% ../../nbs/tools/52_grids.ipynb #fbd03d6c
 def table_rows(rows: list[Row], reading: Reading, known: Collection[str]) -> list[Row]:
     """Keep the rows that belong to the table, and say which lines were passed over."""
     width = usual_width(rows)
@@ -225,7 +225,7 @@ class Grid:
     form: str
     declared_text: Collection[str] = ()
 
-
+# %% ../../nbs/tools/52_grids.ipynb #3bf5bd59
 def unique_names(header: Sequence[str], reading: Reading) -> list[str]:
     """Name the unnamed columns, and tell repeated names apart."""
     names: dict[str, None] = {}
@@ -241,7 +241,7 @@ def unique_names(header: Sequence[str], reading: Reading) -> list[str]:
         names[name] = None
     return list(names)
 
-
+# %% ../../nbs/tools/52_grids.ipynb #40ea8378
 def check_widths(rows: Sequence[Row]) -> None:
     """Refuse a row with too few or too many cells."""
     width = usual_width(rows)
@@ -264,7 +264,7 @@ def gather(source: Iterator[Row]) -> list[Row]:
         raise ValueError("The file has no rows.")
     return rows
 
-
+# %% ../../nbs/tools/52_grids.ipynb #0df4c25c
 def find_grid(
     source: Iterator[Row], form: str, reading: Reading, known: Collection[str]
 ) -> Grid:
@@ -289,7 +289,7 @@ def find_grid(
         pd.DataFrame(cells, index=lines, columns=names, dtype=object), named, form
     )
 
-
+# %% ../../nbs/tools/52_grids.ipynb #77040850
 def read_delimited(text: str, reading: Reading, known: Collection[str] = ()) -> Grid:
     """Read CSV or one of its dialects."""
     skip, separator = reading.skip_rows or 0, reading.separator

@@ -12,12 +12,13 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 import pandas as pd
 
 from ..checks.cells import frame_cells
 from ..checks.copies import repeats
+from ..checks.inputs import Rows
 from pbgd_lit.tools.columns import (
     as_labels,
     convert,
@@ -48,7 +49,7 @@ class Layout(TypedDict):
     named: bool
     dialect: Dialect | None
 
-
+# %% ../../nbs/tools/55_labelled_rows.ipynb #3282bdd2
 @dataclass
 class LoadedTable:
     """All that reading a file gives. Rows are indexed by their line in the file."""
@@ -86,7 +87,7 @@ def find_column(wanted: Column, names: Sequence[str], option: str) -> str:
         f"{listed(names, 20)}."
     )
 
-
+# %% ../../nbs/tools/55_labelled_rows.ipynb #5119f433
 def labelled_rows(cells: pd.DataFrame, target: str, reading: Reading) -> pd.DataFrame:
     """Drop the rows without a label, and count them aloud."""
     gaps = cells[target].astype(str).map(lambda cell: is_gap(cell, reading))
@@ -129,7 +130,7 @@ def column_roles(grid: Grid, names: Sequence[str], reading: Reading) -> dict[str
 
     return {name: role(name) for name in names if name not in drop}
 
-
+# %% ../../nbs/tools/55_labelled_rows.ipynb #c8f57720
 def read_features(grid: Grid, roles: dict[str, Role], reading: Reading) -> pd.DataFrame:
     """Convert the columns that are features."""
     numeric = {
@@ -148,7 +149,7 @@ def read_features(grid: Grid, roles: dict[str, Role], reading: Reading) -> pd.Da
         )
     return X
 
-
+# %% ../../nbs/tools/55_labelled_rows.ipynb #d692b84c
 def categories_of(X: pd.DataFrame) -> dict[str, list[str]]:
     """Return the values of each column of text."""
     text = X.select_dtypes(exclude=["number", "bool"])
@@ -216,7 +217,7 @@ def check_options(reading: Reading) -> Reading:
         reading.missing = [str(token).strip() for token in reading.missing]
     return reading
 
-
+# %% ../../nbs/tools/55_labelled_rows.ipynb #b4069d63
 def without_blank_edges(grid: Grid) -> Grid:
     """Drop the unnamed, empty columns that stray separators leave at the sides."""
     used = [
@@ -228,7 +229,7 @@ def without_blank_edges(grid: Grid) -> Grid:
         cells=grid.cells.iloc[:, used.index(True) : len(used) - used[::-1].index(True)],
     )
 
-
+# %% ../../nbs/tools/55_labelled_rows.ipynb #7fe7c53e
 def dialect_of(grid: Grid, reading: Reading) -> Dialect:
     """Record what was given or guessed about the meaning of a file's cells."""
     missing = None if reading.missing is None else list(reading.missing)
@@ -298,7 +299,7 @@ LABELLED_ROWS = "New rows are like those that had a label; the others were dropp
 
 
 def reading_assumptions(
-    table: LoadedTable, uncounted: Any, reading: Reading
+    table: LoadedTable, uncounted: Rows, reading: Reading
 ) -> tuple[str, ...]:
     """Return what a certificate assumes, given the rows that it does not count."""
     cells = table.grid.cells.loc[table.X.index[uncounted]]

@@ -23,6 +23,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from ..bounds.certificate import Certificate
+from ..checks.inputs import Table
 from pbgd_lit.tools.archives import (
     UPGRADES,
     ModelFileError,
@@ -36,7 +37,7 @@ from .files import FilePath, write_atomically
 from .new_rows import layout_of
 
 # %% ../../nbs/tools/03_model_files.ipynb #afa5757b
-def missing_attribute(model: Any) -> AttributeError | None:
+def missing_attribute(model: BaseEstimator) -> AttributeError | None:
     """Return the error of a part that lacks an attribute which it needs to predict."""
     for part in objects_in(model):
         if not (isinstance(part, BaseEstimator) and hasattr(part, "n_features_in_")):
@@ -57,7 +58,7 @@ def missing_attribute(model: Any) -> AttributeError | None:
                     return error
     return None
 
-
+# %% ../../nbs/tools/03_model_files.ipynb #2c8f57e9
 def load_parts(data: bytes, allowed: list[str]) -> Any:
     """Rebuild a model, unless another scikit-learn has made it unusable here."""
     failure: Exception | None
@@ -112,7 +113,7 @@ def model_from_bytes(data: bytes, trusted: Sequence[str] = ()) -> Any:
     return model
 
 # %% ../../nbs/tools/03_model_files.ipynb #5cb0519d
-def load_model(path: FilePath, *, trusted: Sequence[str] = ()) -> Any:
+def load_model(path: FilePath, *, trusted: Sequence[str] = ()) -> BaseEstimator:
     """Open a file that `save_model` or `pbgd-lit fit --save` wrote.
 
     Parameters
@@ -144,7 +145,7 @@ def plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, pd.Index) else value
 
 
-def storable(model: Any) -> Any:
+def storable(model: BaseEstimator) -> Any:
     """Return a copy of a model that means the same, and that skops can store."""
     model = deepcopy(model)
     for thing in list(objects_in(model)):
@@ -160,8 +161,8 @@ def storable(model: Any) -> Any:
                 )
     return model
 
-
-def model_as_bytes(model: Any, trusted: Sequence[str] = ()) -> bytes:
+# %% ../../nbs/tools/03_model_files.ipynb #449f39d5
+def model_as_bytes(model: BaseEstimator, trusted: Sequence[str] = ()) -> bytes:
     """Return the content of a model's file, having checked that it opens."""
     check_is_fitted(model)
     try:
@@ -177,21 +178,25 @@ def model_as_bytes(model: Any, trusted: Sequence[str] = ()) -> bytes:
     return data
 
 # %% ../../nbs/tools/03_model_files.ipynb #3ff29266
-def with_layout(model: Any, X: Any) -> Any:
+def with_layout(model: BaseEstimator, X: Table) -> BaseEstimator:
     """Return a copy of a model that knows how X was read."""
     check_is_fitted(model)
     if not isinstance(X, pd.DataFrame) or "layout" not in X.attrs:
         raise TypeError("like must be an X that read_table returned.")
-    names = list(getattr(model, "feature_names_in_", X))
+    names = list(getattr(model, "feature_names_in_", list(X)))
     if names != list(X) or getattr(model, "n_features_in_", len(names)) != len(names):
         raise ValueError("like must have the columns on which the model was fitted.")
     model = copy(model)
     model.table_layout_ = layout_of(X)
     return model
 
-
+# %% ../../nbs/tools/03_model_files.ipynb #7e267ba5
 def save_model(
-    model: Any, path: FilePath, *, like: Any = None, trusted: Sequence[str] = ()
+    model: BaseEstimator,
+    path: FilePath,
+    *,
+    like: Any = None,
+    trusted: Sequence[str] = (),
 ) -> None:
     """Write a fitted model, with its certificate, to one file.
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from .columns import as_labels, convert, holds_numbers
 from .files import FilePath
@@ -51,7 +52,7 @@ def match_by_position(
         f"by. The model was fitted on a table of {len(every)}."
     )
 
-
+# %% ../../nbs/tools/56_new_rows.ipynb #780802ae
 def match_columns(grid: Grid, layout: Layout, reading: Reading) -> pd.DataFrame:
     """Return a grid's cells under the names that a layout expects."""
     cells, features = grid.cells, layout["features"]
@@ -127,7 +128,9 @@ def load_like(
     )
 
 # %% ../../nbs/tools/56_new_rows.ipynb #c25f44d1
-def learnt_categories(model: Any, features: list[str]) -> dict[str, list[str]] | None:
+def learnt_categories(
+    model: BaseEstimator, features: list[str]
+) -> dict[str, list[str]] | None:
     """Return the text columns of a model fitted in Python, if it can tell them."""
     from pbgd_lit.linear.preprocessing import AutoPreprocessor  # slow to import
 
@@ -137,7 +140,7 @@ def learnt_categories(model: Any, features: list[str]) -> dict[str, list[str]] |
     columns = zip(fitted.text_, fitted.categories_, strict=True)
     return {features[position]: values for position, values in columns}
 
-
+# %% ../../nbs/tools/56_new_rows.ipynb #6cb54814
 def layout_of(like: Any) -> Layout:
     """Return the layout of a DataFrame or a fitted model."""
     categories: dict[str, list[str]] | None = None

@@ -20,7 +20,7 @@ def _pattern(mark: str, other: str) -> re.Pattern[str]:
     digits = rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)"
     return re.compile(rf"([+-]?{digits})(?:[eE]([+-]?\d{{1,4}}))?\s?(%?)")
 
-
+# %% ../../nbs/tools/51_numbers.ipynb #ebed5f88
 FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
 PLAIN_SIGNS = FULL_WIDTH | {ord("−"): ord("-")}
 PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}

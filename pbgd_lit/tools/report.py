@@ -18,6 +18,8 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
 
 from ..bagging.plots import BiasVarianceDisplay
 from ..bounds.certificate import Certificate
@@ -30,7 +32,7 @@ from pbgd_lit.bounds.wording import (
     named_figures,
     percent,
 )
-from ..checks.inputs import take
+from ..checks.inputs import Labels, Table, take
 from ..linear.plots import plot_margins
 
 # %% ../../nbs/tools/04_report.ipynb #5a7a9f98
@@ -56,7 +58,7 @@ def running_totals(c: Certificate) -> dict[str, float]:
     return totals
 
 # %% ../../nbs/tools/04_report.ipynb #06244472
-def plot_held_out(model: Any, X: Any, y: Any, ax: Any) -> None:
+def plot_held_out(model: BaseEstimator, X: Table, y: Labels, ax: Axes) -> None:
     """Draw the true class's lead on the held-out rows of a `CertifiedClassifier`."""
     rows = model.holdout_rows_
     scores = model.decision_function(take(X, rows))
@@ -67,13 +69,13 @@ def plot_held_out(model: Any, X: Any, y: Any, ax: Any) -> None:
     lead = lead.clip(-reach, reach)  # a class that training lacked scores -inf
     right = model.predict(take(X, rows)) == np.asarray(y)[rows]
     labels = [f"right ({right.sum():,})", f"wrong ({(~right).sum():,})"]
-    bins = np.linspace(-reach, reach, 41)
+    bins = np.linspace(-reach, reach, 41).tolist()
     ax.hist([lead[right], lead[~right]], bins, stacked=True, label=labels)
     ax.set(xlabel="lead of the true class's score", ylabel="held-out rows")
     ax.legend()
 
-
-def draw_method(model: Any, X: Any, y: Any, ax: Any) -> tuple[str, str]:
+# %% ../../nbs/tools/04_report.ipynb #afb6b96d
+def draw_method(model: BaseEstimator, X: Table, y: Labels, ax: Axes) -> tuple[str, str]:
     """Draw the plot that suits a model, and return its title and caption."""
     if hasattr(model, "holdout_rows_"):
         plot_held_out(model, X, y, ax)
@@ -163,7 +165,7 @@ def cost_table(c: Certificate) -> str:
         before = total
     return f"<table><tbody>{''.join(rows)}</tbody></table>"
 
-
+# %% ../../nbs/tools/04_report.ipynb #642235fd
 def class_table(c: Certificate) -> str:
     """Show the bounds on each class's recall and precision."""
     claims = {}
@@ -184,8 +186,8 @@ def class_table(c: Certificate) -> str:
         "to rely on both, add their chances of failing."
     ) + table(rows, ["Class", "Recall is at least", "Precision is at least"])
 
-
-def method_picture(model: Any, X: Any, y: Any) -> tuple[str, str]:
+# %% ../../nbs/tools/04_report.ipynb #2e0ff535
+def method_picture(model: BaseEstimator, X: Table, y: Labels) -> tuple[str, str]:
     """Return the title of the method's plot, and the plot as HTML."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -199,9 +201,9 @@ def method_picture(model: Any, X: Any, y: Any) -> tuple[str, str]:
 
 # %% ../../nbs/tools/04_report.ipynb #54aa143b
 def report_html(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: Table,
+    y: Labels,
     title: str,
     facts: Mapping[str, str],
     notes: Sequence[str] = (),

@@ -34,7 +34,7 @@ class Dialect(TypedDict):
     missing: list[str] | None
     marks: dict[str, str]  # each numeric column's decimal mark, where it has one
 
-
+# %% ../../nbs/tools/50_text_files.ipynb #d572cd05
 @dataclass
 class Reading:
     """The options for reading one file, and the notes that reading it leaves."""
@@ -56,7 +56,7 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     marks: dict[str, str] = field(default_factory=dict)
 
-
+# %% ../../nbs/tools/50_text_files.ipynb #c9ab97bb
 def listed(items: Sequence[object], most: int = 8) -> str:
     """Quote the first few items for a message."""
     shown = [
@@ -90,7 +90,7 @@ def check_size(n_bytes: int = 0, n_cells: int = 0) -> None:
             f"and {MOST_CELLS:,} cells. Load it in Python and call fit yourself."
         )
 
-
+# %% ../../nbs/tools/50_text_files.ipynb #e6639508
 def read_bytes(path: FilePath) -> bytes:
     """Return a file's content, within the size limit."""
     check_size(Path(path).stat().st_size)
@@ -99,7 +99,7 @@ def read_bytes(path: FilePath) -> bytes:
     check_size(len(data))
     return data
 
-
+# %% ../../nbs/tools/50_text_files.ipynb #d3805539
 def unpack(data: bytes) -> bytes:
     """Undo gzip, bzip2 or xz compression, within the size limit."""
     for magic, decompressor in DECOMPRESSORS.items():
@@ -135,7 +135,7 @@ def unicode_encoding(data: bytes) -> str | None:
         return None
     return "utf-8"
 
-
+# %% ../../nbs/tools/50_text_files.ipynb #c72186d5
 def legacy_encoding(data: bytes) -> str:
     """Guess an encoding from the lines that are not plain ASCII."""
     lines = [line for line in data.splitlines() if not line.isascii()]

@@ -9,8 +9,10 @@ __all__ = ['used_columns', 'only', 'UsedColumnsPreprocessor', 'UsedColumnsKernel
 from typing import Any, Self
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ..bounds.arguments import Floats
+from ..checks.inputs import Table
 from ..default_model.pooled import PooledKernels
 from ..linear.preprocessing import AutoPreprocessor
 
@@ -24,29 +26,33 @@ def only(X: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     """Keep some columns, or one of zeros if there are none."""
     return X[columns] if columns else pd.DataFrame({"none": 0.0}, index=X.index)
 
-
+# %% ../../nbs/tools/57_unseen_features.ipynb #23315b14
 class UsedColumnsPreprocessor(AutoPreprocessor):
     """The automatic preprocessor, on the columns that its own rows use."""
 
-    def fit(self, X: Any, y: object = None) -> Self:
+    def fit(self, X: Table, y: object = None) -> Self:
         """Choose the columns, and learn their scales."""
         self.used_ = used_columns(X)
         return super().fit(only(X, self.used_))
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Table) -> Any:
         """Return the chosen columns, scaled."""
         return super().transform(only(X, self.used_))
 
-
+# %% ../../nbs/tools/57_unseen_features.ipynb #085271ad
 class UsedColumnsKernels(PooledKernels):
     """The default hold-out model, on the columns that its training rows use."""
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Choose the columns, and fit on them."""
         self.used_ = used_columns(X)
         return super().fit(only(X, self.used_), y, sample_weight, groups)
 
-    def _scores(self, X: Any) -> Floats:
+    def _scores(self, X: Table) -> Floats:
         return super()._scores(only(X, self.used_))
