@@ -12,7 +12,7 @@ EXPERIMENTS = $(filter-out $(BENCHMARKS),$(RUNNABLE))
 OPTIONS = $(if $(TASKS),--tasks $(TASKS)) $(if $(OUT),--out "$(OUT)") $(if $(filter-out 0,$(FRESH)),--fresh)
 NOTEBOOKS = $(wildcard nbs/*.ipynb nbs/*/*.ipynb)
 
-.PHONY: help demo test lint export outputs docs lab reproduce bench package
+.PHONY: help demo test lint export outputs docs browse lab reproduce bench package
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' Makefile
@@ -31,13 +31,16 @@ lint: .venv/.dev ## check style and types
 export: .venv/.dev ## write pbgd_lit/ and README.md from the notebooks
 	$(BIN)/python .ci/export.py
 
-outputs: export ## rerun notebooks and store their outputs (NOTEBOOKS=nbs/x.ipynb picks some)
+outputs: export ## rerun notebooks and store their outputs (NOTEBOOKS=nbs/api.ipynb picks some)
 	$(ONE_THREAD) $(BIN)/python .ci/run_notebooks.py $(NOTEBOOKS)
 	$(BIN)/python .ci/export.py
 
 docs: .venv/.dev ## build the site in _docs/ and check its links (needs Quarto and npm)
 	$(BIN)/python .ci/build_site.py $(QUARTO)
 	$(BIN)/python .ci/check_site.py _docs
+
+browse: .venv/.dev ## try the built site in Chromium, on a phone's screen
+	$(BIN)/python .ci/check_browser.py _docs
 
 lab: .venv/.notebooks ## open the notebooks in JupyterLab
 	$(BIN)/jupyter lab --ServerApp.root_dir=nbs $(ARGS) nbs/index.ipynb

@@ -19,16 +19,19 @@ TOOLS = Path(".tools")
 STAGED = Path("_proc")
 SITE = Path("_docs")
 PARTS = {
-    "Tutorials": "tutorials/*.ipynb",
-    "Bounds": "0*.ipynb",
-    "Linear classifiers": "1*.ipynb",
-    "Bias and variance": "2*.ipynb",
-    "Guarantees in practice": "3*.ipynb",
-    "Experiments": "4*.ipynb",
-    "Tools": "5*.ipynb",
-    "Checks": "6*.ipynb",
-    "Reference": "9*.ipynb",
+    "tutorials": "Tutorials",
+    "1_bounds": "Bounds",
+    "2_linear": "Linear classifiers",
+    "3_bagging": "Bias and variance",
+    "5_practice": "Guarantees in practice",
+    "6_default_model": "The default model",
+    "7_evidence": "Evidence",
+    "checks": "Checks",
+    "tools": "Tools",
+    "experiments": "Experiments",
 }
+FIRST_UNDER_THE_HOOD = 50
+REFERENCE = ["notation.ipynb", "api.ipynb", "bibliography.ipynb"]
 
 
 def require(program: str, advice: str) -> None:
@@ -74,13 +77,24 @@ def add_katex(folder: Path) -> None:
                 (place / path.name).write_bytes(file.read())
 
 
+def part_contents(part: Path) -> list[object]:
+    """List a part's chapters in the order of their numbers, and then its machinery."""
+    chapters: list[object] = []
+    machinery: list[object] = []
+    for path in sorted(part.glob("*.ipynb")):
+        teaches = int(path.name.partition("_")[0]) < FIRST_UNDER_THE_HOOD
+        (chapters if teaches else machinery).append(f"{part.name}/{path.name}")
+    if machinery:
+        chapters.append({"section": "Under the hood", "contents": machinery})
+    return chapters
+
+
 def add_sidebar(folder: Path) -> None:
-    """List each part's notebooks in the order of their numbers."""
+    """Give each folder a section of the sidebar."""
     contents: list[object] = [{"text": "Home", "href": "index.ipynb"}]
-    for title, pattern in PARTS.items():
-        if paths := sorted(folder.glob(pattern)):
-            pages = [path.relative_to(folder).as_posix() for path in paths]
-            contents.append({"section": title, "contents": pages})
+    for name, title in PARTS.items():
+        contents.append({"section": title, "contents": part_contents(folder / name)})
+    contents.append({"section": "Reference", "contents": REFERENCE})
     sidebar = {"website": {"sidebar": {"contents": contents}}}
     (folder / "sidebar.yml").write_text(json.dumps(sidebar))  # JSON is YAML
 

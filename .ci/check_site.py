@@ -1,4 +1,4 @@
-"""Fail if a built site has a broken link or reference, or needs the network."""
+"""Fail if a built site has a broken link or a bare figure, or needs the network."""
 
 import re
 import sys
@@ -55,6 +55,11 @@ def find_faults(site: Path) -> list[str]:
     faults = [] if site / "index.html" in pages else ["index.html: missing"]
     for path, page in pages.items():
         found = [*link_faults(path, site, pages), *text_faults(page)]
+        found += [
+            f"no alternative text for {image.get('src')}"
+            for image in page.select("main img")
+            if not image.get("alt")
+        ]
         if page.select("#quarto-sidebar") and not page.select(".sidebar-link.active"):
             found.append("is in no part of the sidebar")
         faults += [

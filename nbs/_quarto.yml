@@ -1,7 +1,7 @@
 project:
   type: website
   output-dir: _docs
-  render: ["*.ipynb", "tutorials/*.ipynb"]
+  render: ["*.ipynb", "*/*.ipynb"]
   resources: [katex/]
 
 format:
@@ -22,5 +22,5 @@ website:
     style: floating
     collapse-level: 1
 
-# .ci/build_site.py writes the sidebar's parts from the notebooks' numbers.
+# .ci/build_site.py writes the sidebar's parts from the folders.
 metadata-files: [sidebar.yml]

@@ -9,11 +9,11 @@ __all__ = ['X', 'y', 'X_train', 'X_test', 'y_train', 'y_test', 'model']
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
-from . import PBGD2
+from . import CertifiedClassifier
 
 X, y = load_breast_cancer(return_X_y=True, as_frame=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
 
-model = PBGD2(bound_on="predict", random_state=0).fit(X_train, y_train)
+model = CertifiedClassifier(random_state=0).fit(X_train, y_train)
 print(model.certificate_)
 print(f"Error on {len(y_test)} rows kept aside: {1 - model.score(X_test, y_test):.1%}")

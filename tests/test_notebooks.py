@@ -5,7 +5,9 @@ import runpy
 import shutil
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
+from textwrap import indent
 
 import nbformat
 import pytest
@@ -13,7 +15,7 @@ import pytest
 import pbgd_lit
 
 ROOT = Path(__file__).parents[1]
-NOTEBOOKS = sorted([*ROOT.glob("nbs/*.ipynb"), *ROOT.glob("nbs/tutorials/*.ipynb")])
+NOTEBOOKS = sorted([*ROOT.glob("nbs/*.ipynb"), *ROOT.glob("nbs/[!.]*/*.ipynb")])
 execute = runpy.run_path(str(ROOT / ".ci/run_notebooks.py"))["execute"]
 
 
@@ -79,26 +81,59 @@ def imported_modules(path, module):
             yield from (source, *(f"{source}.{alias.name}" for alias in node.names))
 
 
-def test_modules_import_only_earlier_chapters_and_no_notebook_tools():
-    chapters, paths = {}, {}
-    for path in ROOT.glob("pbgd_lit/**/*.py"):
-        if source := re.search(
-            r"File to edit: \S*nbs/(\S+)\.", path.read_text("utf-8")
-        ):
-            module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
-            chapters[module], paths[module] = source[1], path
-    assert "pbgd_lit.datasets" in chapters
-    for module in chapters:  # the checks are read late, and every learner runs them
-        if module.startswith("pbgd_lit.checks."):
-            chapters[module] = f"10c_{chapters[module]}"
-    forbidden = [
-        (module, imported)
-        for module, path in paths.items()
-        for imported in imported_modules(path, module)
-        if chapters.get(imported, "") > chapters[module]
-        or imported.split(".")[0] in ("nbdev", "fastcore", "IPython", "ipywidgets")
-    ]
-    assert forbidden == []
+MAY_IMPORT = {
+    "bounds": "",
+    "checks": "bounds",
+    "linear": "bounds checks",
+    "bagging": "bounds checks linear",
+    "default_model": "bounds checks linear",
+    "practice": "bounds checks linear bagging default_model",
+    "tools": "bounds checks linear bagging default_model practice",
+    "experiments": "bounds checks linear bagging default_model practice tools",
+}
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+    for path in ROOT.glob("pbgd_lit/**/*.py")
+    if not path.name.startswith("_")
+}
+IMPORTS = {name: set(imported_modules(path, name)) for name, path in MODULES.items()}
+
+
+def layer_of(module):
+    return "experiments" if module == "pbgd_lit.datasets" else module.split(".")[1]
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_a_part_imports_only_the_layers_below_it(layer):
+    used = {
+        layer_of(imported)
+        for module in MODULES
+        if layer_of(module) == layer
+        for imported in IMPORTS[module] & MODULES.keys()
+    }
+    assert used and used <= {layer, *MAY_IMPORT[layer].split()}
+
+
+def test_no_imports_form_a_cycle_or_need_a_notebook():
+    TopologicalSorter(IMPORTS).prepare()
+    libraries = {name.split(".")[0] for names in IMPORTS.values() for name in names}
+    assert not libraries & {"nbdev", "fastcore", "IPython", "ipywidgets"}
+
+
+def test_one_folder_is_one_subpackage():
+    for module, path in MODULES.items():
+        folder = re.search(r"File to edit: \S*nbs/(\w+)/", path.read_text("utf-8"))[1]
+        assert layer_of(module) == folder.lstrip("0123456789_") in MAY_IMPORT
+    for folder in {path.parent for path in NOTEBOOKS} - {ROOT / "nbs"}:
+        numbers = [int(path.name.split("_")[0]) for path in folder.glob("*.ipynb")]
+        assert len(set(numbers)) == len(numbers)
+
+
+def test_the_readme_shows_what_the_demo_prints(capsys):
+    runpy.run_module("pbgd_lit._demo")
+    printed = capsys.readouterr().out
+    assert "at most" in printed
+    assert indent(printed, "    ") in (ROOT / "README.md").read_text("utf-8")
 
 
 def prose(path):
@@ -107,7 +142,7 @@ def prose(path):
 
 
 def test_every_citation_is_in_the_bibliography():
-    entries = prose(ROOT / "nbs/91_bibliography.ipynb").splitlines()
+    entries = prose(ROOT / "nbs/bibliography.ipynb").splitlines()
     citation = r"([A-Z][\w-]+)(?: et al\.)? \(?((?:19|20)\d\d)\)"
     cited = {pair for path in NOTEBOOKS for pair in re.findall(citation, prose(path))}
     assert ("Catoni", "2007") in cited
@@ -120,7 +155,7 @@ def test_every_citation_is_in_the_bibliography():
 
 
 def test_the_api_reference_shows_todays_docstrings():
-    path = ROOT / "nbs/90_api.ipynb"
+    path = ROOT / "nbs/api.ipynb"
     stored, fresh = (
         notebook.cells[-1].outputs[0].data["text/markdown"]
         for notebook in (nbformat.read(path, 4), execute(path))
@@ -128,4 +163,5 @@ def test_the_api_reference_shows_todays_docstrings():
     assert all(
         f"### {name}\n" in fresh for name in set(pbgd_lit.__all__) - {"datasets"}
     )
-    assert stored == fresh, "run `make outputs NOTEBOOKS=nbs/90_api.ipynb`"
+    assert fresh.count("](#") == fresh.count("\n### ")
+    assert stored == fresh, "run `make outputs NOTEBOOKS=nbs/api.ipynb`"

@@ -34,6 +34,7 @@ def test_a_sound_page_passes(tmp_path):
         ("<strong>?@thm-general</strong>", "unresolved reference"),
         (r"<p>with $ \delta $ small</p>", "raw TeX"),
         ('<script src="https://example.org/a.js"></script>', "from the network"),
+        ('<main><img src="other.html"></main>', "no alternative text"),
         ('<nav id="quarto-sidebar"></nav>', "no part of the sidebar"),
     ],
 )
@@ -49,7 +50,7 @@ def test_a_font_from_the_network_is_found(tmp_path):
 
 def test_a_page_keeps_the_paragraphs_under_its_title(tmp_path):
     page = tmp_path / "page.ipynb"
-    shutil.copy(CHECKER.parents[1] / "nbs/91_bibliography.ipynb", page)
+    shutil.copy(CHECKER.parents[1] / "nbs/bibliography.ipynb", page)
     runpy.run_path(str(CHECKER.with_name("build_site.py")))["prepare"](page)
     assert "title: Bibliography" in page.read_text("utf-8")
     assert "Marchand" in page.read_text("utf-8")

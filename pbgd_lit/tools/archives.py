@@ -17,7 +17,6 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from ..bagging.bags import ModelBag, Voter
-from ..bagging.decomposition import Decomposition
 from ..bagging.lobag import LobagClassifier
 from ..bagging.svms import SVMBag, SVMKernel
 from ..bounds.certificate import Certificate
@@ -41,7 +40,6 @@ CLASSES: dict[str, type] = {
     "CertifiedClassifier": CertifiedClassifier,
     "Claim": Claim,
     "ClassBound": ClassBound,
-    "Decomposition": Decomposition,
     "Kernel": Kernel,
     "LobagClassifier": LobagClassifier,
     "ModelBag": ModelBag,

@@ -4,8 +4,7 @@
 
 # %% auto #0
 __all__ = ['say', 'naming', 'check_outputs', 'reading_options', 'make_model', 'check_classes', 'describe', 'order_notes',
-           'uncounted_rows', 'with_dates', 'fit_table', 'fit', 'inert', 'predictions_csv', 'predict',
-           'stored_certificate', 'verify']
+           'with_dates', 'fit_table', 'fit', 'inert', 'predictions_csv', 'predict', 'stored_certificate', 'verify']
 
 # %% ../../nbs/tools/58_commands.ipynb #09b834d6
 import csv
@@ -20,7 +19,6 @@ from io import StringIO
 from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
@@ -28,8 +26,9 @@ import pbgd_lit
 from ..bounds.certificate import Certificate
 from ..bounds.claim_sets import bounds_from_figures
 from ..checks.cells import as_times, frame_cells
-from ..checks.inputs import Labels, Rows
+from ..checks.inputs import Labels
 from ..checks.order import chance_of_order, clock_of
+from .explaining import uncounted_rows
 from .files import write_atomically
 from .labelled import LoadedTable, load_table, reading_assumptions
 from .new_rows import layout_of, load_like
@@ -159,15 +158,6 @@ def order_notes(table: LoadedTable, seed: int) -> tuple[str, ...]:
                 "hand on, draw --seed at random, once.",
             )
     return ()
-
-# %% ../../nbs/tools/58_commands.ipynb #0ba6b319
-def uncounted_rows(model: BaseEstimator, n_rows: int) -> Rows:
-    """Return the positions of the rows that a model's bound does not count."""
-    if hasattr(model, "counted_rows_"):
-        return np.setdiff1d(np.arange(n_rows), model.counted_rows_)
-    return np.asarray(
-        model.reserve_ if hasattr(model, "reserve_") else model.train_rows_
-    )
 
 # %% ../../nbs/tools/58_commands.ipynb #03f4900b
 def with_dates(table: LoadedTable) -> pd.DataFrame:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['STYLE', 'PLOT_STYLE', 'running_totals', 'plot_held_out', 'draw_method', 'paragraph', 'tagged', 'bullets', 'table',
-           'cost_table', 'class_table', 'method_picture', 'report_html']
+           'cost_table', 'class_table', 'method_picture', 'for_specialists', 'page', 'report_html']
 
 # %% ../../nbs/tools/04_report.ipynb #69d5f002
 import math
@@ -34,6 +34,12 @@ from pbgd_lit.bounds.wording import (
 )
 from ..checks.inputs import Labels, Table, take
 from ..linear.plots import plot_margins
+from pbgd_lit.tools.explaining import (
+    errors_in_words,
+    meaning_in_words,
+    model_in_words,
+    split_in_words,
+)
 
 # %% ../../nbs/tools/04_report.ipynb #5a7a9f98
 def running_totals(c: Certificate) -> dict[str, float]:
@@ -44,17 +50,22 @@ def running_totals(c: Certificate) -> dict[str, float]:
         return float(bounds["gibbs_bound"] or bounds["risk_bound"])
 
     units = method_of(c.method).unit
-    observed = (
-        "Error observed" if c.gibbs_bound is None else "Mean loss of a random voter"
-    )
-    chance = bound(kl=0.0, n_candidates=1, n_pooled=1)
-    totals = {observed: c.empirical_risk, f"Chance, in {c.m:,} {units}": chance}
-    if c.n_candidates > c.n_pooled:
-        totals[f"Choosing among {c.n_candidates:,} candidates"] = bound(kl=0.0)
-    if c.kl > 0:
-        totals["Moving away from the prior"] = bound()
+    observed = "Errors seen"
     if c.gibbs_bound is not None:
-        totals["From a random voter to the vote"] = c.risk_bound
+        observed += ", with close calls counted in part"
+    elif units == "groups":
+        observed += ", in the average group"
+    chance = bound(kl=0.0, n_candidates=1, n_pooled=1)
+    totals = {
+        observed: c.empirical_risk,
+        f"Allowing for luck in {c.m:,} {units}": chance,
+    }
+    if c.n_candidates > c.n_pooled:
+        totals[f"Allowing for {c.n_candidates:,} settings tried"] = bound(kl=0.0)
+    if c.kl > 0:
+        totals["Allowing for what it learnt from these rows"] = bound()
+    if c.gibbs_bound is not None:
+        totals["Allowing for every close call going wrong"] = c.risk_bound
     return totals
 
 # %% ../../nbs/tools/04_report.ipynb #06244472
@@ -187,8 +198,8 @@ def class_table(c: Certificate) -> str:
     ) + table(rows, ["Class", "Recall is at least", "Precision is at least"])
 
 # %% ../../nbs/tools/04_report.ipynb #2e0ff535
-def method_picture(model: BaseEstimator, X: Table, y: Labels) -> tuple[str, str]:
-    """Return the title of the method's plot, and the plot as HTML."""
+def method_picture(model: BaseEstimator, X: Table, y: Labels) -> str:
+    """Return the method's plot as HTML."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -197,9 +208,38 @@ def method_picture(model: BaseEstimator, X: Table, y: Labels) -> tuple[str, str]
         title, caption = draw_method(model, X, y, figure.subplots())
         figure.savefig(svg, format="svg", metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
-    return title, f'<img alt="{title}" src="{source}">{paragraph(caption)}'
+    return f'<img alt="{title}. {caption}" src="{source}">{paragraph(caption)}'
 
 # %% ../../nbs/tools/04_report.ipynb #54aa143b
+def for_specialists(model: BaseEstimator, X: Table, y: Labels) -> str:
+    """Show the method's plot and figures, and how to check them."""
+    c = model.certificate_
+    checking = paragraph(
+        "The bound follows from these figures. To recompute it, save the JSON below to "
+        "a file and give that to pbgd-lit verify. This checks the arithmetic; to check "
+        "the figures, fit the same file with the same options and versions."
+    )
+    return (
+        method_picture(model, X, y)
+        + checking
+        + table(named_figures(c).items())
+        + "<details><summary>The certificate as JSON</summary>"
+        + f"<pre>{escape(c.to_json())}</pre></details>"
+    )
+
+# %% ../../nbs/tools/04_report.ipynb #eba8d160
+def page(title: str, opening: Iterable[str], sections: Mapping[str, str]) -> str:
+    """Write a whole page, leaving out the sections that are empty."""
+    head = (
+        '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+        f"<title>{escape(title)}</title><style>{STYLE}</style>"
+    )
+    body = [f"<h1>{escape(title)}</h1>", *opening]
+    body += [f"<h2>{name}</h2>\n{html}" for name, html in sections.items() if html]
+    lines = ['<!DOCTYPE html><html lang="en">', f"<head>{head}</head>", "<body>", *body]
+    return "\n".join([*lines, "</body></html>\n"])
+
+# %% ../../nbs/tools/04_report.ipynb #fe9abe69
 def report_html(
     model: BaseEstimator,
     X: Table,
@@ -211,49 +251,21 @@ def report_html(
     """Return the page for a model fitted on X and y; `facts` describe the run."""
     c = model.certificate_
     libraries = ["pbgd_lit", "numpy", "scipy", "scikit-learn", "pandas"]
-    versions = [
-        f"Python {platform.python_version()}",
-        *(f"{n} {version(n)}" for n in libraries),
-    ]
-    picture_title, picture = method_picture(model, X, y)
-    sections = {
-        "What it assumes": bullets(c.assumptions),
-        "What makes up the bound": paragraph(
-            "Each line adds one cost, and gives the total so far. Only the last is a "
-            "guarantee on the model's error."
-        )
-        + cost_table(c),
+    versions = ", ".join(f"{name} {version(name)}" for name in libraries)
+    run = {**facts, "Versions": f"Python {platform.python_version()}, {versions}"}
+    tested = f"{split_in_words(model, len(y))} {errors_in_words(model, X, y)}"
+    steps = "Each line gives the total so far. Only the last is a guarantee."
+    promises = {
+        "Why the guarantee is above the errors seen": paragraph(steps) + cost_table(c),
         "Each class": class_table(c) if c.class_bounds else "",
-        picture_title: picture,
-        "The data and the run": table(
-            [*facts.items(), ("Versions", ", ".join(versions))]
-        )
-        + (bullets(notes) if notes else ""),
-        "Checking it": paragraph(
-            "The bound follows from these figures. To recompute it, save the JSON "
-            "below to a file and give that to pbgd-lit verify. This checks the "
-            "arithmetic; to check the figures, fit the same file with the same "
-            "options and versions."
-        )
-        + table(named_figures(c).items())
-        + "<details><summary>The certificate as JSON</summary>"
-        + f"<pre>{escape(c.to_json())}</pre></details>",
     }
-    if c.doubts:  # these would read as promises
-        sections |= {"What makes up the bound": "", "Each class": ""}
-    body = [
-        f"<h1>{escape(title)}</h1>",
-        paragraph(headline(c), "claim caveat" if c.doubts else "claim"),
-        *(paragraph(caveat, "caveat") for caveat in caveats(c)),
-        *(
-            f"<h2>{name}</h2>\n{content}"
-            for name, content in sections.items()
-            if content
-        ),
-    ]
-    head = (
-        '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        f"<title>{escape(title)}</title><style>{STYLE}</style>"
-    )
-    lines = ['<!DOCTYPE html><html lang="en">', f"<head>{head}</head>", "<body>", *body]
-    return "\n".join([*lines, "</body></html>\n"])
+    sections = {
+        "What was done": tagged("p", [model_in_words(model), tested]),
+        "How to read it": tagged("p", meaning_in_words(c)),
+        "What it assumes": bullets(c.assumptions),
+        **({} if c.doubts else promises),
+        "The data and the run": table(run.items()) + (bullets(notes) if notes else ""),
+        "For a specialist": for_specialists(model, X, y),
+    }
+    claim = paragraph(headline(c), "claim caveat" if c.doubts else "claim")
+    return page(title, [claim, *(paragraph(s, "caveat") for s in caveats(c))], sections)

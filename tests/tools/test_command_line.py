@@ -99,6 +99,12 @@ def test_fit_predict_verify(method, run):
     assert all(
         url.startswith("data:") for url in re.findall(r'(?:src|href)="(.*?)"', page)
     )
+    counted = list(counted_rows(method))
+    wrong = np.sum(model.predict(X.iloc[counted]) != np.asarray(y)[counted])
+    plain = unescape(page.split("For a specialist")[0].split("</head>")[1])
+    assert f"wrong on {wrong} of those {len(counted)} " in plain
+    assert "The model is" in plain and f"{certificate.baseline_error:.1%}" in plain
+    assert not re.search(r"Gibbs|posterior|prior\b|\bKL\b|empirical|δ", plain)
     totals = list(running_totals(certificate).values())
     assert totals == sorted(totals) and totals[-1] == certificate.risk_bound
 
@@ -361,7 +367,7 @@ def test_a_report_on_groups_counts_groups(run):
     ROWS.assign(patient=np.arange(80) // 4).to_csv("g.csv", index=False)
     run("fit g.csv --target cured --groups patient --report r.html")
     page = Path("r.html").read_text("utf-8")
-    assert "Chance, in 10 groups" in page and "Error observed" not in page
+    assert "luck in 10 groups" in page and "keeping each group whole" in page
 
 
 @pytest.mark.parametrize("ascending", [True, False])

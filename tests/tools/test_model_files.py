@@ -1,6 +1,7 @@
 import io
 import json
 import pickle
+import sys
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +36,7 @@ from pbgd_lit import (
     save_model,
 )
 from pbgd_lit.datasets import make_waveform
+from pbgd_lit.tools.archives import CLASSES, objects_in
 from pbgd_lit.tools.cli import main
 
 STORED = sorted(Path(__file__).parents[1].glob("stored/*/*.skops"))
@@ -100,6 +102,51 @@ def test_files_of_every_release_still_open(stored, capsys):
     assert main(["predict", str(stored), str(rows)]) == 0
     predicted = pd.read_csv(io.StringIO(capsys.readouterr().out))["prediction"]
     assert predicted.tolist() == expected[name].tolist()
+
+
+STORED_CLASSES = sorted(Path(__file__).parents[1].glob("stored/*/classes/*.skops"))
+NEWER_THAN_ANY_RELEASE = {"Claim", "NumberedClasses"}
+
+
+@pytest.mark.parametrize("stored", STORED_CLASSES, ids=lambda path: path.stem)
+def test_stored_models_of_the_other_classes_predict_as_they_did(stored):
+    model, expected = load_model(stored), pd.read_csv(stored.with_name("expected.csv"))
+    rows = read_table(stored.parents[1] / "rows.csv")[0][["dose", "age"]].fillna(0)
+    assert model.predict(rows).tolist() == expected[stored.stem].tolist()
+    if hasattr(model, "predict_proba"):
+        scores = model.predict_proba(rows)[:, 1]
+    else:
+        scores = model.decision_function(rows)
+    np.testing.assert_allclose(scores, expected[f"{stored.stem} score"], atol=1e-8)
+
+
+def test_every_class_that_can_be_saved_is_in_a_stored_file():
+    models = [load_model(path) for path in STORED + STORED_CLASSES]
+    seen = {type(part) for part in objects_in(models)}
+    assert {n for n in CLASSES if CLASSES[n] not in seen} == NEWER_THAN_ANY_RELEASE
+
+
+def test_a_file_does_not_say_where_our_classes_live(model, path):
+    save_model(model, path)
+    schema = zipfile.ZipFile(path).read("schema.json").decode()
+    assert '"pbgd_lit"' in schema and '"pbgd_lit.' not in schema
+
+
+@pytest.mark.parametrize("saved", ["today", "by 0.1.0"])
+def test_editing_constants_changes_no_saved_model(saved, path, monkeypatch):
+    old = Path(__file__).parents[1] / "stored/0.1.0"
+    rows, labels = read_table(old / "rows.csv")
+    if saved == "today":
+        save_model(CertifiedClassifier(random_state=0).fit(rows, labels), path)
+    else:
+        path = old / "auto-csv.skops"
+    before = load_model(path).predict_proba(rows)
+    pooled = sys.modules[CLASSES["PooledKernels"].__module__]
+    monkeypatch.setattr(pooled, "KERNELS", pooled.KERNELS[::-1])
+    monkeypatch.setattr("pbgd_lit.linear.preprocessing.LIMIT", 0.5)
+    assert np.array_equal(load_model(path).predict_proba(rows), before)
+    refitted = CertifiedClassifier(random_state=0).fit(rows, labels)
+    assert not np.allclose(refitted.predict_proba(rows), before)
 
 
 def dot_kernel(A, B):
