@@ -96,7 +96,9 @@ MODULES = {
     for path in ROOT.glob("pbgd_lit/**/*.py")
     if not path.name.startswith("_")
 }
-IMPORTS = {name: set(imported_modules(path, name)) for name, path in MODULES.items()}
+IMPORTS = {
+    name: set(imported_modules(path, name)) - {name} for name, path in MODULES.items()
+}
 
 
 def layer_of(module):

@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix
 
 from pbgd_lit import Certificate, binary_kl, binomial_bound, certify_holdout
 from pbgd_lit.checks.doubts import one_row_each
-from pbgd_lit.practice.holdout import rows_needed
+from pbgd_lit.practice.planning import rows_needed
 
 
 def echo(classes=None):
