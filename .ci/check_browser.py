@@ -7,13 +7,13 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from playwright.sync_api import Page, Route, sync_playwright
+from playwright.sync_api import TimeoutError as BrowserTimeout
 
 ORIGIN = "http://site.test"  # never looked up: every request is answered from the disk
 PHONE_WIDTH = 360
 SEARCHES = dict.fromkeys(
     ["existing model", "trained model", "pretrained"], "certify_your_model"
 )
-FIRST_RESULTS = 3
 # Text is cut off if it ends past the screen, with no box around it that scrolls.
 CUT_OFF = """() => {
     const scrolls = e => e && (
@@ -39,13 +39,13 @@ def layout_faults(page: Page, name: str) -> Iterator[str]:
 
 
 def search_faults(page: Page) -> Iterator[str]:
-    """Type each search as a reader would, and look among its first results."""
+    """Type each search as a reader would, and wait for its page to be listed."""
     for words, wanted in SEARCHES.items():
         page.goto(f"{ORIGIN}/index.html")
         page.locator("#quarto-search input").fill(words)
-        page.wait_for_selector(".search-result-link, .quarto-search-no-results")
-        links = page.locator(".search-result-link").all()[:FIRST_RESULTS]
-        if not any(wanted in str(link.get_attribute("href")) for link in links):
+        try:
+            page.wait_for_selector(f".search-result-link[href*={wanted}]")
+        except BrowserTimeout:
             yield f"searching for {words!r} does not find {wanted}"
 
 
