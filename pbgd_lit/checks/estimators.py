@@ -32,8 +32,10 @@ def parts_of(thing: object) -> Iterator[Any]:
 # %% ../../nbs/checks/52_other_estimators.ipynb #362d5aab
 def tags_of(estimator: BaseEstimator) -> Tags | None:
     """Return a model's tags, unless it or a part of it has none."""
+    if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
+        return None
     try:
-        return get_tags(estimator) if hasattr(estimator, "__sklearn_tags__") else None
+        return get_tags(estimator)
     except AttributeError:
         return None
 

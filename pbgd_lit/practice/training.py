@@ -121,7 +121,10 @@ def request_weights(model: BaseEstimator) -> None:
     for part in parts_of(model):
         if isinstance(part, FrozenEstimator):
             continue
-        if (scoring := getattr(part, "scoring", None)) in get_scorer_names():
+        scoring = getattr(part, "scoring", "")
+        if scoring is None and isinstance(getattr(part, "estimator", None), Pipeline):
+            scoring = "accuracy"  # Pipeline.score fails once its steps decline weights
+        if scoring in get_scorer_names():
             part.scoring = get_scorer(scoring).set_score_request(sample_weight=False)
         for method in "fit", "score":
             setter = getattr(part, f"set_{method}_request", None)

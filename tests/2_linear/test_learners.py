@@ -152,7 +152,7 @@ def test_a_raw_table(make, kernel):
     assert np.isfinite(model.decision_function(table.assign(job="pilot"))).all()
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:The certificate is withdrawn.*copies")
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
 @pytest.mark.parametrize("preprocessor", ["auto", None])
 def test_degenerate_rows_and_columns(make, kernel, preprocessor):

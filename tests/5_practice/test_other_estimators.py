@@ -167,6 +167,15 @@ def test_groups_with_routing_on(estimator, class_weight):
     assert folds["estimator"][0].certificate_.method == "group-test-set"
 
 
+def test_a_search_over_a_pipeline_is_scored_when_weights_are_routed():
+    grid = {"logisticregression__C": [1e-9, 1]}
+    search = GridSearchCV(SCALED, grid, error_score="raise")
+    with config_context(enable_metadata_routing=True):
+        routed = fit(search, class_weight="balanced").estimator_.cv_results_
+    plain = fit(search, class_weight="balanced").estimator_.cv_results_
+    assert np.allclose(routed["mean_test_score"], plain["mean_test_score"])
+
+
 def test_a_user_s_own_request_is_kept():
     with config_context(enable_metadata_routing=True):
         members = [
