@@ -27,8 +27,13 @@ from .linear.plots import plot_margins as plot_margins
 from .linear.stumps import StumpBoost as StumpBoost
 from .linear.stumps import Stumps as Stumps
 from .practice.certified import CertifiedClassifier as CertifiedClassifier
+from .practice.goals import Goal as Goal
 from .practice.holdout import certify_holdout as certify_holdout
 from .practice.planning import rows_needed as rows_needed
+from .practice.predictions import certify_improvement as certify_improvement
+from .practice.predictions import certify_predictions as certify_predictions
+from .practice.predictions import certify_threshold as certify_threshold
 from .tools.model_files import load_model as load_model
 from .tools.model_files import save_model as save_model
+from .tools.report import write_report as write_report
 from .tools.tables import read_table as read_table

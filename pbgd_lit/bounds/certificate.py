@@ -17,14 +17,24 @@ from .wording import INDEPENDENT, ONE_ATTEMPT, as_html, as_text
 # %% ../../nbs/1_bounds/05_certificate.ipynb #40f84a8e
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Certificate(ClaimSet):
-    """A guarantee on a classifier's error rate, with all that is needed to check it.
+    """Guarantees on a classifier, with all that is needed to check them.
 
     Attributes
     ----------
     claims : tuple of Claim
-        All that it claims, the error rate first. Each has a `measure`, a `label` and a
-        `subgroup` (or None), its `bound`, the `method` and `figures` that give it, and
-        `verify`. Claims of one `family` hold at once.
+        All that it claims: any goals, and then the error rate. Each has a `measure`, a
+        `label`, `subgroup` and `target` (or None), its `bound`, the `method` and
+        `figures` that give it, and `verify`. Claims of one `family` hold at once.
+    goal_met : bool or None
+        Whether every goal is certified, with no doubts. None if there was no goal.
+    threshold : float or None
+        The score from which `threshold_label` is predicted or, if that is None, the
+        confidence from which the model decides alone.
+    threshold_label : str or None
+        The class that the threshold is for, as text.
+    sweep : tuple
+        For some other thresholds, from the lowest up: the threshold, and the hits and
+        the misses among the rows that reach it. They are counts, and no guarantee.
     method : {"pac-bayes", "test-set", "group-test-set", "out-of-bag"}
         The theorem from which the bounds follow.
     risk_bound : float

@@ -4,14 +4,14 @@
 
 # %% auto #0
 __all__ = ['METHODS', 'Figures', 'fresh_rows', 'hit_rate', 'fresh_groups', 'gibbs_by_kl', 'gaussian_vote', 'bag_member',
-           'bag_vote', 'Method', 'method_of', 'check_figures', 'bound_from', 'Claim']
+           'bag_vote', 'Method', 'method_of', 'check_figures', 'bound_from', 'Claim', 'observed']
 
 # %% ../../nbs/1_bounds/53_claims.ipynb #4561f132
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from inspect import signature
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtr
@@ -25,6 +25,18 @@ from pbgd_lit.bounds.arguments import (
 )
 from .binomial import binomial_bound, binomial_lower_bound
 from .kl import kl_bound, kl_inverse, round_up
+from pbgd_lit.bounds.measures import (
+    f1_from_below,
+    mean_from_above,
+    mean_from_below,
+    paired_groups,
+    paired_rows,
+)
+from pbgd_lit.bounds.thresholds import (
+    order_statistic,
+    staircase_error,
+    staircase_precision,
+)
 
 # %% ../../nbs/1_bounds/53_claims.ipynb #11ce3f32
 def fresh_rows(empirical_risk: float, m: int, delta: float, n_candidates: int) -> float:
@@ -106,16 +118,23 @@ class Method:
     unit: str = "rows"  # what is drawn independently
     counted: str = "rows counted"  # what m is
     gibbs: str | None = None  # what bounds the Gibbs risk on the same event
+    least: float = 0.0  # the lowest value that its measures can take
 
     @property
     def figures(self) -> tuple[str, ...]:
         """The names of the figures that it needs."""
         return tuple(signature(self.bound).parameters)
 
+    def emptiest(self, figures: Mapping[str, float]) -> float:
+        """Return the bound that promises nothing."""
+        if not self.upper:
+            return self.least
+        return float(figures["high"]) if "high" in self.figures else 1.0
+
 # %% ../../nbs/1_bounds/53_claims.ipynb #04231b90
 METHODS = {
-    "test-set": Method(fresh_rows),
-    "hit-rate": Method(hit_rate, ("recall", "precision"), upper=False),
+    "test-set": Method(fresh_rows, ("error", "decided_error")),
+    "hit-rate": Method(hit_rate, ("recall", "precision", "decided"), upper=False),
     "group-test-set": Method(fresh_groups, unit="groups", counted="groups counted"),
     "gibbs": Method(gibbs_by_kl, ("gibbs_error",)),
     "pac-bayes": Method(gaussian_vote, gibbs="gibbs"),
@@ -123,6 +142,20 @@ METHODS = {
     "out-of-bag": Method(
         bag_vote, counted="smallest out-of-bag set", gibbs="out-of-bag-gibbs"
     ),
+    "f1": Method(f1_from_below, ("f1",), upper=False),
+    "bounded-loss": Method(mean_from_above, ("cost", "brier")),
+    "group-bounded-loss": Method(mean_from_above, ("cost", "brier"), unit="groups"),
+    "group-hit-rate": Method(mean_from_below, ("decided",), upper=False, unit="groups"),
+    "pairs": Method(
+        mean_from_below, ("auc",), upper=False, unit="rows of the rarer class"
+    ),
+    "paired": Method(paired_rows, ("improvement",), upper=False, least=-1.0),
+    "group-paired": Method(
+        paired_groups, ("improvement",), upper=False, unit="groups", least=-1.0
+    ),
+    "order-statistic": Method(order_statistic, ("recall",), upper=False),
+    "staircase": Method(staircase_precision, ("precision",), upper=False),
+    "error-staircase": Method(staircase_error, ("decided_error",)),
 }
 
 
@@ -141,6 +174,13 @@ def check_figures(figures: Figures) -> None:
             check_rate(name, value)
         elif name in ("kl", "shift"):
             check_nats(name, value)
+        elif (
+            name in ("hits", "misses", "wins", "losses")
+            and not 0 <= value <= figures["m"]
+        ):
+            raise ValueError(f"{name} must be from 0 to the number of rows, m.")
+    if not -math.inf < figures.get("low", 0) < figures.get("high", 1) < math.inf:
+        raise ValueError("A loss needs a finite range, from low up to high.")
     check_delta(figures["delta"])
     check_count("m", figures["m"], least=0)
     pooled = int(check_count("n_pooled", figures.get("n_pooled", 1)))
@@ -156,8 +196,8 @@ def bound_from(measure: str, method: str, figures: Figures) -> float:
     )
     check_figures(figures)
     way = METHODS[method]
-    if figures["m"] == 0 and not figures.get("hits"):
-        return float(way.upper)
+    if figures["m"] == 0:
+        return way.emptiest(figures)
     return way.bound(**{name: figures[name] for name in way.figures})
 
 # %% ../../nbs/1_bounds/53_claims.ipynb #55e1e698
@@ -172,25 +212,39 @@ class Claim:
     label: str | None = None
     subgroup: str | None = None
     family: str = "further"
+    target: float | None = None  # the bound that a goal asks for
 
     @classmethod
-    def issue(cls, measure: str, method: str, figures: Figures, **names: str) -> Self:
-        """Compute the bound; `names` are the label, subgroup and family."""
+    def issue(cls, measure: str, method: str, figures: Figures, **fields: Any) -> Self:
+        """Compute the bound; `fields` are the label, subgroup, family and target."""
         figures = {name: np.asarray(value).item() for name, value in figures.items()}
         bound = bound_from(measure, method, figures)
         return cls(
-            measure=measure, bound=bound, method=method, figures=figures, **names
+            measure=measure, bound=bound, method=method, figures=figures, **fields
         )
+
+    def reaches(self, value: float) -> bool:
+        """Tell whether a value of the measure is as good as the target."""
+        sign = 1 if method_of(self.method).upper else -1
+        return self.target is None or sign * value <= sign * self.target
 
     def verify(self) -> bool:
         """Return whether the bound follows from the figures."""
         try:
-            stated, due = (
-                self.bound,
-                bound_from(self.measure, self.method, self.figures),
-            )
+            due = bound_from(self.measure, self.method, self.figures)
         except (ValueError, KeyError):  # nothing follows from impossible figures
             return False
-        if not METHODS[self.method].upper:
-            stated, due = 1 - stated, 1 - due
-        return due * (1 - 1e-12) <= stated <= 1
+        emptiest = METHODS[self.method].emptiest(self.figures)
+        if METHODS[self.method].upper:
+            return due - 1e-12 * abs(due) <= self.bound <= emptiest
+        return emptiest <= self.bound <= due + 1e-12 * (1 - due)
+
+# %% ../../nbs/1_bounds/53_claims.ipynb #e9e1266b
+def observed(claim: Claim) -> float:
+    """Return the measure's value on the rows, or NaN if there were none."""
+    figures, m = claim.figures, claim.figures["m"] or math.nan
+    if "wins" in figures:
+        return (figures["wins"] - figures["losses"]) / m
+    if (count := figures.get("hits", figures.get("misses"))) is not None:
+        return 2 * count / (count + m) if claim.measure == "f1" else count / m
+    return figures.get("mean", figures.get("empirical_risk", math.nan)) + 0 * m

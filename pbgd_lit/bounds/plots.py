@@ -16,7 +16,7 @@ from .binomial import binomial_bound
 from .catoni import catoni_bound
 from .certificate import Certificate
 from .kl import kl_bound, mcallester_bound, seeger_bound
-from .wording import percent
+from .phrases import percent
 
 # %% ../../nbs/1_bounds/06_comparing_bounds.ipynb #01d54819
 def axes_or_new(ax: Axes | None) -> Axes:

@@ -27,7 +27,13 @@ _VERSION_1: Kinds = {
     **dict.fromkeys(["m", "n_candidates", "n_pooled"], (int,)),
     **dict.fromkeys(["class_bounds", "assumptions", "notes"], (list,)),
 }
-_VERSION_2: Kinds = _VERSION_1 | dict.fromkeys(["doubts", "further_claims"], (list,))
+_VERSION_2: Kinds = {
+    **_VERSION_1,
+    **dict.fromkeys(["doubts", "further_claims", "sweep"], (list,)),
+    "goal_met": (bool, *_NOTHING),
+    "threshold": _NUMBER + _NOTHING,
+    "threshold_label": (str, *_NOTHING),
+}
 
 # %% ../../nbs/1_bounds/56_certificate_files.ipynb #a09e5645
 _CLASS_BOUND: Kinds = {
@@ -39,6 +45,7 @@ _CLAIM: Kinds = {
     **dict.fromkeys(["measure", "method", "family"], (str,)),
     **dict.fromkeys(["label", "subgroup"], (str, *_NOTHING)),
     "bound": _NUMBER,
+    "target": _NUMBER + _NOTHING,
     "figures": (dict,),
 }
 
@@ -46,13 +53,14 @@ _CLAIM: Kinds = {
 def as_stored(name: str, value: Any) -> Any:
     """Turn NumPy's numbers into Python's, and lists into tuples."""
     kinds = _VERSION_2[name]
-    cast = tuple if list in kinds else float if float in kinds else int
+    cast = tuple if list in kinds else float if float in kinds else kinds[0]
     return None if value is None else cast(value)
 
 
 def as_json(c: ClaimSet) -> str:
     """Write a certificate in today's format."""
-    record: Fields = {"format_version": FORMAT_VERSION, **asdict(c)}
+    record: Fields = {"format_version": FORMAT_VERSION, "goal_met": c.goal_met}
+    record |= asdict(c)
     for part in record, *(claim["figures"] for claim in record["further_claims"]):
         part.update({name: "inf" for name, value in part.items() if value == math.inf})
     return json.dumps(record, indent=2)
@@ -106,8 +114,21 @@ def _read_version_1(record: Fields, kinds: Kinds = _VERSION_1) -> Fields:
 # %% ../../nbs/1_bounds/56_certificate_files.ipynb #c4b82f9f
 def _read_version_2(record: Fields) -> Fields:
     found = _read_version_1(record, _VERSION_2)
-    claims = tuple(map(_claim, found["further_claims"]))
-    return found | _sentences(found, "doubts") | {"further_claims": claims}
+    for point in found["sweep"]:
+        kinds = list(map(type, point)) if isinstance(point, list) else []
+        if kinds not in ([float, int, int], [int, int, int]):
+            raise ValueError(
+                f"The certificate is damaged: 'sweep' cannot hold {point!r}."
+            )
+    found |= _sentences(found, "doubts") | {
+        "further_claims": tuple(map(_claim, found["further_claims"])),
+        "sweep": tuple(map(tuple, found["sweep"])),
+    }
+    if found.pop("goal_met") and not ClaimSet(**found).goal_met:
+        raise ValueError(
+            "The certificate says that its goal is met, and its claims do not."
+        )
+    return found
 
 # %% ../../nbs/1_bounds/56_certificate_files.ipynb #5d278f62
 READERS: dict[int, Callable[[Fields], Fields]] = {

@@ -14,7 +14,7 @@ from scipy.stats import binom, nbinom
 
 from ..bounds.arguments import Floats, check_rate
 from ..checks.inputs import Mask
-from .holdout import one_delta
+from .requests import one_delta
 
 # %% ../../nbs/5_practice/05_how_many_rows.ipynb #a5b67189
 def rows_needed(

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -20,6 +21,7 @@ from ..bounds.arguments import Floats
 from ..checks.estimators import is_pairwise
 from pbgd_lit.checks.inputs import (
     Labels,
+    Mask,
     Rows,
     Table,
     as_table,
@@ -29,6 +31,7 @@ from pbgd_lit.checks.inputs import (
     take,
 )
 from ..default_model.pooled import PooledKernels
+from .scoring import Cut
 
 # %% ../../nbs/5_practice/52_wrapped_models.ipynb #9d1459d2
 def as_rows(estimator: BaseEstimator, X: Table) -> Table:
@@ -40,7 +43,8 @@ def as_rows(estimator: BaseEstimator, X: Table) -> Table:
 
 def own_columns(estimator: BaseEstimator, X: Table, train: Rows) -> Table:
     """Of a precomputed kernel, keep the columns of the training rows."""
-    return take(X.T, train).T if is_pairwise(estimator) else X
+    trained_here = not isinstance(estimator, FrozenEstimator)
+    return take(X.T, train).T if trained_here and is_pairwise(estimator) else X
 
 # %% ../../nbs/5_practice/52_wrapped_models.ipynb #bd16f10e
 def _offers(method: str) -> Callable[[Any], bool]:
@@ -75,9 +79,23 @@ class WrappedModel(ClassifierMixin, BaseEstimator):
     train_rows_: Rows
 
     def predict(self, X: Table) -> Labels:
-        """Return the certified model's class for each row."""
+        """Return the certified model's class for each row, by any chosen threshold."""
         rows = self._new_rows(X)
+        if (cut := self._cut()) is not None:
+            return cut.predict(self.estimator_, rows, self.classes_)
         return np.asarray(self.estimator_.predict(rows))
+
+    def decides(self, X: Table) -> Mask:
+        """Mark the rows to decide alone: all, unless a goal was for decided_error."""
+        rows = self._new_rows(X)
+        if (cut := self._cut()) is not None and cut.label is None:
+            return cut.decides(self.estimator_, rows)
+        return np.ones(
+            rows.shape[0] if hasattr(rows, "shape") else len(rows), dtype=bool
+        )
+
+    def _cut(self) -> Cut | None:
+        return getattr(self, "cut_", None)  # a model from release 0.1 has none
 
     @available_if(_offers("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Table) -> Floats:

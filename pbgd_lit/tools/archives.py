@@ -31,6 +31,8 @@ from ..linear.pbgd3 import PBGD3
 from ..linear.preprocessing import AutoPreprocessor
 from ..linear.stumps import StumpBoost, Stumps
 from ..practice.certified import CertifiedClassifier
+from ..practice.goals import Goal
+from ..practice.scoring import Cut
 from .unseen import UsedColumnsKernels, UsedColumnsPreprocessor
 
 # %% ../../nbs/tools/60_model_archives.ipynb #bff62b5a
@@ -40,6 +42,8 @@ CLASSES: dict[str, type] = {
     "CertifiedClassifier": CertifiedClassifier,
     "Claim": Claim,
     "ClassBound": ClassBound,
+    "Cut": Cut,
+    "Goal": Goal,
     "Kernel": Kernel,
     "LobagClassifier": LobagClassifier,
     "ModelBag": ModelBag,

@@ -272,7 +272,7 @@ def test_a_late_failure_writes_nothing(failure, status, run, monkeypatch):
     def fail(*arguments):
         raise failure
 
-    monkeypatch.setattr(report, "report_html", fail)
+    monkeypatch.setattr(report, "fit_report", fail)
     outcome = run("fit rows.csv --quiet --save m --report r.html")
     assert outcome.status == status and outcome.err.count("\n") == 1
     assert list(Path().iterdir()) == [Path("rows.csv")]

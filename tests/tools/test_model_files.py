@@ -105,7 +105,7 @@ def test_files_of_every_release_still_open(stored, capsys):
 
 
 STORED_CLASSES = sorted(Path(__file__).parents[1].glob("stored/*/classes/*.skops"))
-NEWER_THAN_ANY_RELEASE = {"Claim", "NumberedClasses"}
+NEWER_THAN_ANY_RELEASE = {"Claim", "Cut", "Goal", "NumberedClasses"}
 
 
 @pytest.mark.parametrize("stored", STORED_CLASSES, ids=lambda path: path.stem)
