@@ -32,9 +32,9 @@ TASKS = (
     "Spam",
     "Musk",
     "Grey-Landsat",
-    "Letter2",
+    "Mushroom",
     "Waveform",
-    "Ringnorm",
+    "MNIST:2vs3",
     "P2",
 )
 GOALS = (("recall", 0.9), ("precision", 0.8), ("precision", 0.9))
@@ -99,7 +99,7 @@ def mapie_thresholds(
 def outcome(
     test: Scored, measure: str, target: float, threshold: float | None
 ) -> dict[str, float]:
-    """Return what a threshold keeps, and whether the test rows fall short of the goal."""
+    """Return what a threshold keeps, and whether the test rows miss the goal."""
     if threshold is None:
         return {"kept": 0.0, "found": 0, "short": 0}
     flagged, y = test[0] >= threshold, test[1] == 1
