@@ -45,7 +45,7 @@ browse: .venv/.dev ## try the built site in Chromium, on a phone's screen
 lab: .venv/.notebooks ## open the notebooks in JupyterLab
 	$(BIN)/jupyter lab --ServerApp.root_dir=nbs $(ARGS) nbs/index.ipynb
 
-reproduce: .venv/.runtime ## run the experiments (TASKS="Sonar P2" JOBS=2 FRESH=1 OUT=folder)
+reproduce: .venv/.experiments ## run the experiments (TASKS="Sonar P2" JOBS=2 FRESH=1 OUT=folder)
 	@for name in $(EXPERIMENTS); do \
 		echo "$$name"; \
 		$(BIN)/python -m pbgd_lit.experiments.$$name $(OPTIONS) $(if $(JOBS),--jobs $(JOBS)) || exit; \
@@ -68,6 +68,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-.venv/.dev .venv/.notebooks: .venv/.%: $(REQUIREMENTS) | $(BIN)/python
+.venv/.dev .venv/.experiments .venv/.notebooks: .venv/.%: $(REQUIREMENTS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	@touch $@ .venv/.runtime

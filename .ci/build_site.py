@@ -81,8 +81,9 @@ def part_contents(part: Path) -> list[object]:
     """List a part's chapters in the order of their numbers, and then its machinery."""
     chapters: list[object] = []
     machinery: list[object] = []
-    for path in sorted(part.glob("*.ipynb")):
-        teaches = int(path.name.partition("_")[0]) < FIRST_UNDER_THE_HOOD
+    numbered = ((int(p.name.partition("_")[0]), p) for p in part.glob("*.ipynb"))
+    for number, path in sorted(numbered):
+        teaches = number < FIRST_UNDER_THE_HOOD
         (chapters if teaches else machinery).append(f"{part.name}/{path.name}")
     if machinery:
         chapters.append({"section": "Under the hood", "contents": machinery})

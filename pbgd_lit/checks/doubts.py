@@ -100,7 +100,7 @@ def sign_of_drift(
     times: Floats,
     counted: Rows,
     wrong: Mask,
-    used: Mask,
+    used: Mask | None,
     level: float,
 ) -> str | None:
     """Say how the latest rows differ from the others, if they do."""
@@ -112,6 +112,8 @@ def sign_of_drift(
             f"the model errs on {wrong[-n:].mean():.1%} of the last {n:,} counted "
             f"rows, and on {wrong[:-n].mean():.1%} of those before"
         )
+    if used is None:  # there are no features by which to find neighbours
+        return None
     dated = np.flatnonzero(~np.isnan(times))
     rows = np.random.default_rng(0).choice(dated, min(len(dated), 1000), replace=False)
     shares = disagreements(cells.take(rows), labels[rows], used)[in_order(times[rows])]
@@ -148,6 +150,7 @@ def drift_findings(
     wrong: Mask,
     dates: Cells | None,
     rows: Rows,
+    features: bool,
 ) -> tuple[list[str], list[str]]:
     """Return doubts and notes on drift, by the dates, a column or the rows' order."""
     j = clock_of(clock := dates or cells)
@@ -157,7 +160,9 @@ def drift_findings(
         times = np.full(len(labels), np.nan)
         times[rows] = all_times[rows]
         level = 0.004 / len(orders)
-        sign = sign_of_drift(cells, labels, times, counted, wrong, used, level)
+        sign = sign_of_drift(
+            cells, labels, times, counted, wrong, used if features else None, level
+        )
         if sign is None or (order == AS_IT_STANDS and in_runs(labels)):
             continue
         if order == AS_IT_STANDS and (features := sorted_features(cells)):
@@ -212,7 +217,9 @@ def examined(
         counted, _, kept = np.intersect1d(rows, counted, return_indices=True)
         wrong = wrong[kept]
     if not doubts:  # copies fake the other signs
-        doubts, on_order = drift_findings(cells, labels, counted, wrong, dates, rows)
+        doubts, on_order = drift_findings(
+            cells, labels, counted, wrong, dates, rows, features
+        )
         notes += on_order
         if features and not pairwise:
             notes += giveaway_notes(cells, labels, classes)
