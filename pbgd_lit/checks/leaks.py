@@ -74,7 +74,7 @@ def giveaway_notes(cells: Cells, labels: Rows, classes: list[Hashable]) -> list[
     return [
         f"{subject} {', '.join(names[:3])}{more} alone gives the label in nearly all "
         "rows. Drop it unless it is known when you predict. If it holds a model's "
-        "predictions, certify that model with certify_holdout."
+        "predictions, use certify_predictions (pbgd-lit certify)."
     ]
 
 # %% ../../nbs/checks/03_leaks.ipynb #b6010c66

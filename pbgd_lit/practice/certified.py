@@ -157,8 +157,14 @@ def check_options(
     check_class_weight(options.class_weight, classes)
     steering(as_goals(options.goal, classes.tolist()), classes.tolist())
     cost_table(options.costs, classes.tolist())
-    weighted = options.class_weight is not None or weights is not None
-    if weighted and isinstance(options.estimator, FrozenEstimator):
+    if not isinstance(options.estimator, FrozenEstimator):
+        return
+    if not (isinstance(options.holdout, float) and options.holdout == 1):
+        raise TypeError(
+            "estimator is frozen, so no split can keep rows from it. Give it only rows "
+            "that it has never seen, with holdout=1.0, or use certify_holdout."
+        )
+    if options.class_weight is not None or weights is not None:
         raise ValueError(
             "Weights act only on training, and a frozen estimator has none."
         )
@@ -172,8 +178,7 @@ def parts_for(
     rng: np.random.Generator,
 ) -> tuple[Rows, Rows]:
     """Return the rows to train on, without those of weight 0, and those to hold out."""
-    frozen = isinstance(options.estimator, FrozenEstimator)
-    if frozen and isinstance(options.holdout, float) and options.holdout == 1:
+    if isinstance(options.estimator, FrozenEstimator):
         return np.arange(0), np.arange(m)
     train, held = split_rows(m, units, options.holdout, rng)
     if weights is not None and not len(train := train[weights[train] > 0]):
@@ -255,7 +260,7 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
         ``FrozenEstimator`` is certified as it is.
     holdout : float or int, default=0.5
         The share, or the number, of rows to hold out; of groups, if there are groups.
-        With a frozen estimator, 1.0 holds out all of them.
+        A frozen estimator needs 1.0, and rows that it has never seen.
     delta : float, default=0.05
         The chance that the bound may fail.
     class_weight : "balanced", dict or None, default=None

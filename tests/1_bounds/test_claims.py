@@ -29,7 +29,7 @@ def test_claims_say_what_the_attributes_say(model):
     recall = certificate.claim("recall", label=1)
     hits, m, delta = (recall.figures[name] for name in ("hits", "m", "delta"))
     assert recall.bound == pytest.approx(beta.ppf(delta, hits, m - hits + 1))
-    assert len(certificate.claims) == 1 + len(certificate.class_bounds)
+    assert len(certificate.claims) == 1 + len(certificate.class_bounds) + 2  # and F1
 
 
 def test_a_missing_claim_lists_what_there_is(model):
@@ -57,14 +57,14 @@ def brier(monkeypatch):
 
     monkeypatch.setitem(METHODS, "hoeffding", Method(hoeffding, ("brier",)))
     figures = {"empirical_risk": 0.1, "m": 50, "delta": 0.05}
-    return Claim.issue("brier", "hoeffding", figures, subgroup="north")
+    return Claim.issue("brier", "hoeffding", figures)
 
 
 def test_a_new_bound_is_one_function_and_one_entry(brier, model, tmp_path, monkeypatch):
     certificate = replace(model.certificate_, further_claims=(brier,))
     assert certificate.verify()
-    assert certificate.claim("brier", subgroup="north") == brier
-    assert "brier in north is at most 27.4%" in str(certificate)
+    assert certificate.claim("brier") == brier
+    assert "Brier score is at most 0.274" in str(certificate)
     assert Certificate.from_json(certificate.to_json()) == certificate
     monkeypatch.setattr(model, "certificate_", certificate)
     save_model(model, tmp_path / "m")

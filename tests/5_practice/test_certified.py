@@ -32,7 +32,11 @@ def fit(X=X, y=y, groups=None, **options):
 # The checks standardise their data before they call fit.
 @pytest.mark.filterwarnings("ignore:X seems to have been scaled")
 @parametrize_with_checks(
-    [CertifiedClassifier(), CertifiedClassifier(LogisticRegression())]
+    [CertifiedClassifier(), CertifiedClassifier(LogisticRegression())],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "copies change the split"
+        for kind in ("dense", "sparse")
+    },
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

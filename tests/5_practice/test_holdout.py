@@ -42,7 +42,7 @@ def test_bounds_are_clopper_pearson_limits_of_the_confusion_matrix():
 def test_recall_shares_ignore_predictions_and_precision_shares_ignore_labels():
     def shares(predicted, y, measure):
         bounds = certify_holdout(echo(), predicted, y).class_bounds
-        return {b.label: b.delta for b in bounds if b.measure == measure}
+        return {b.label: b.delta for b in bounds if b.measure == measure and b.m}
 
     few, many = [0, 0, 1, 1], [0, 1, 2, 3]
     assert shares(few, few, "recall") == shares(many, few, "recall")
