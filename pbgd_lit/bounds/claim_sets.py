@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['HEADLINE', 'ClassBound', 'find_claim', 'ClaimSet', 'headline_figures', 'bounds_from_figures', 'error_claims',
-           'other_claims', 'is_consistent']
+           'other_claims', 'goals_are_whole', 'is_consistent']
 
 # %% ../../nbs/1_bounds/54_claim_sets.ipynb #4d79593b
 from collections import defaultdict
@@ -187,6 +187,17 @@ def other_claims(c: ClaimSet) -> list[Claim]:
     return [*(bound.as_claim() for bound in c.class_bounds), *c.further_claims]
 
 # %% ../../nbs/1_bounds/54_claim_sets.ipynb #1b5437bb
+def goals_are_whole(claims: Sequence[Claim]) -> bool:
+    """Tell whether the goals are one family, with the same targets in each subgroup."""
+    asked = defaultdict(set)
+    for claim in claims:
+        if claim.family == HEADLINE:
+            asked[claim.subgroup].add((claim.measure, claim.label, claim.target))
+        elif claim.target is not None:
+            return False
+    return all(goals == asked.get(None) for goals in asked.values())
+
+
 def is_consistent(c: ClaimSet) -> bool:
     """Tell whether claims that each verify can also stand together."""
     try:
@@ -200,8 +211,7 @@ def is_consistent(c: ClaimSet) -> bool:
     return (
         (due["gibbs_bound"] is None) == (c.gibbs_bound is None)
         and all(claim.figures["m"] <= rows for claim in others)
-        and all(
-            claim.family == HEADLINE for claim in others if claim.target is not None
-        )
+        and goals_are_whole(others)
+        and (c.n_candidates > c.m or not (c.sweep and c.threshold_label))
         and max(spent.values()) <= c.delta * (1 + 1e-12)
     )

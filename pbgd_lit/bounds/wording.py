@@ -21,7 +21,13 @@ from pbgd_lit.bounds.claim_sets import (
     other_claims,
 )
 from .claims import Claim, method_of
-from .phrases import as_goal, in_words, percent, with_evidence
+from pbgd_lit.bounds.phrases import (
+    as_goal,
+    failed_its_test,
+    in_words,
+    percent,
+    with_evidence,
+)
 
 # %% ../../nbs/1_bounds/55_wording.ipynb #c21418de
 INDEPENDENT = (
@@ -78,14 +84,14 @@ def verdict(c: ClaimSet) -> str:
     """Say whether the goal is met, or else give the claim that was asked for."""
     if c.goal_met is False:
         short = [claim for claim in leading(c) if not claim.reaches(claim.bound)]
-        more = f", and {len(short) - 2} more fall short" * (len(short) > 2)
+        more = f", and {len(short) - 2} more besides" * (len(short) > 2)
         goals = ", or that its ".join(map(as_goal, short[:2]))
         return f"Goal not met: these rows do not show that this model's {goals}{more}."
     overall = [claim for claim in leading(c) if claim.subgroup is None]
     n = len({claim.subgroup for claim in leading(c)} - {None})
     return (
         f"{'Goal met. ' * bool(c.goal_met)}With {confidence(c.delta)} confidence, this "
-        f"model's {' and its '.join(map(in_words, overall))}"
+        f"model's {' and its '.join(map(with_evidence, overall))}"
         f"{f', and the goal holds in each of the {n} subgroups' * bool(n)}."
     )
 
@@ -147,13 +153,16 @@ def worst_first(claims: list[Claim], most: int = 12) -> list[str]:
 def families_in_words(c: ClaimSet) -> list[tuple[str, list[str]]]:
     """Return the claims that follow the headline, with a title for each list."""
     first, sure = leading(c), f"with {confidence(c.delta)} confidence"
-    said = {(claim.measure, claim.label, claim.subgroup) for claim in first}
+    said = {(k.measure, k.label, k.subgroup) for k in first if not failed_its_test(k)}
     families = defaultdict(list)
     for claim in c.claims if first else other_claims(c):
         shown = claim.subgroup is None or claim.measure == "error"
-        if shown and (claim.measure, claim.label, claim.subgroup) not in said:
+        names = claim.measure, claim.label, claim.subgroup
+        if shown and claim.family != HEADLINE and names not in said:
             families[claim.family].append(claim)
-    lists = [(f"The goal, {sure} for all of it at once:", first)] * (len(first) > 1)
+    lists = [(f"The goal, {sure} for all of it at once:", first)]
+    if c.goal_met is not False and all(claim.subgroup is None for claim in first):
+        lists = []  # the headline has said it all
     for claims in (claims for claims in families.values() if len(claims) > 1):
         before = "those" if lists else "that" if first else "the error rate"
         lists.append((f"Apart from {before}, {sure} for all of these at once:", claims))

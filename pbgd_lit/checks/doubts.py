@@ -165,9 +165,9 @@ def drift_findings(
         )
         if sign is None or (order == AS_IT_STANDS and in_runs(labels)):
             continue
-        if order == AS_IT_STANDS and (features := sorted_features(cells)):
+        if order == AS_IT_STANDS and (keys := sorted_features(cells)):
             return [], [
-                f"The rows are sorted by {features[0]!r}, and {sign}. If that column "
+                f"The rows are sorted by {keys[0]!r}, and {sign}. If that column "
                 "follows time, the rows drift and the bound is void."
             ]
         return [f"The rows drift: in the order of {order}, {sign}. {NO_REMEDY}"], []

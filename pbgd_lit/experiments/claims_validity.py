@@ -66,7 +66,7 @@ Ask = Callable[..., Certificate]  # of the points, the labels, and groups with a
 def as_they_are(X: Floats, y: Labels, **options: Any) -> Certificate:
     """Ask for every measure of fixed predictions, site by site."""
     scores, sure = X[:, 0], np.abs(X[:, 0] - 0.5) > 0.25
-    given = {
+    given: dict[str, Any] = {
         "scores": scores,
         "decided": sure,
         "costs": COSTS,
@@ -86,7 +86,9 @@ def choosing(*goals: Goal, by_site: bool = False) -> Ask:
 
     def ask(X: Floats, y: Labels, **options: Any) -> Certificate:
         by = X[:, 1].astype(int) if by_site else None
-        return certify_threshold(y, X[:, 0], goals, by=by, costs=COSTS, **options)
+        return certify_threshold(
+            y, X[:, 0], goals, by=by, costs=COSTS, scores_for=1, **options
+        )
 
     return ask
 
@@ -96,6 +98,7 @@ REQUESTS: dict[str, Ask] = {
     "improvement": against_old,
     "recall": choosing(Goal("recall", 0.9)),
     "precision": choosing(Goal("precision", 0.8)),
+    "the other class's recall": choosing(Goal("recall", 0.9, 0)),
     "abstaining": choosing(Goal("decided_error", 0.2)),
     "three goals": choosing(
         Goal("recall", 0.7), Goal("precision", 0.6), Goal("precision", 0.8, 0)

@@ -284,8 +284,7 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
     ----------
     certificate_ : Certificate
         The guarantee for `predict`, with each class's recall and precision, or the
-        `doubts` that withdraw it. Any `threshold` is on `predict_proba`, or on
-        `decision_function` for the default model and those without probabilities.
+        `doubts` that withdraw it. Its notes say which scores a `threshold` is on.
     estimator_ : classifier
         The model that was certified. It is never refitted on all rows.
     classes_ : ndarray

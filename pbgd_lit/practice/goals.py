@@ -42,6 +42,11 @@ class Goal:
     label: Hashable = None
 
     def __post_init__(self) -> None:
+        if self.measure in ("sensitivity", "specificity"):
+            raise ValueError(
+                f'The {self.measure} is one class\'s recall: Goal("recall", target, '
+                "label)."
+            )
         check_choice("A goal's measure", self.measure, *MEASURES)
         ranges = {"cost": (-math.inf, math.inf), "improvement": (-1, 1)}
         low, high = ranges.get(self.measure, (0, 1))
@@ -49,7 +54,11 @@ class Goal:
             raise ValueError(
                 f"A target for {self.measure} must be a number above {low} and below "
                 f"{high}; got {self.target!r}."
-                + " Write 90% as 0.9. No sample can certify perfection."
+                + (
+                    " Write 90% as 0.9. No sample can certify perfection."
+                    if isinstance(self.target, Real)
+                    else " The order is Goal(measure, target, label)."
+                )
                 * (low == 0)
             )
         if self.label is not None and not MEASURES[self.measure].of_class:
@@ -90,8 +99,7 @@ def _labelled(goal: Goal, classes: Sequence[Hashable]) -> Goal:
     else:
         raise ValueError(
             f"The goal for {goal.measure} must name its class, unless there are just "
-            "two. "
-            f"There are {len(classes)}, such as {classes[0]!r}."
+            f"two. There are {len(classes)}, such as {classes[0]!r}."
         )
     return replace(goal, label=label)
 
@@ -112,12 +120,16 @@ def as_goals(goal: Goals, classes: Sequence[Hashable]) -> list[Goal]:
     )
     return list(dict.fromkeys(named))
 
-# %% ../../nbs/5_practice/55_goals.ipynb #3864abbc
-def scored_class(goals: Sequence[Goal], classes: Sequence[Hashable]) -> Hashable:
-    """Return the class that scores are for."""
-    first = sorted(goals, key=lambda goal: goal.measure not in ("recall", "precision"))
-    labels = [goal.label for goal in first if goal.label is not None]
-    return labels[0] if labels else max(classes, key=sort_key)
+# %% ../../nbs/5_practice/55_goals.ipynb #a33eac77
+def scored_class(
+    goals: Sequence[Goal], classes: Sequence[Hashable], stated: Hashable = None
+) -> Hashable:
+    """Return the class that scores are for, whatever the order of the goals."""
+    if stated is not None:
+        return class_named(stated, classes, "scores_for")
+    named = [g.label for g in goals if g.measure in ("recall", "precision")]
+    named = named or [g.label for g in goals if g.label is not None]
+    return max(named or classes, key=sort_key)
 
 # %% ../../nbs/5_practice/55_goals.ipynb #b4b0e87a
 def goal_shares(

@@ -48,6 +48,7 @@ from pbgd_lit.practice.scoring import (
     class_scores,
     confidence_in,
     response_of,
+    scale_in_words,
     score_table,
 )
 from .thresholds import Choice, choose_threshold, steering
@@ -141,7 +142,8 @@ def steered(
         codes = prediction_codes("predicted", below, seen.classes, len(below))[0]
         seen = replace(seen, predicted=codes)
     slack = 1e-5 if table.dtype == np.float32 else 1e-10
-    seen, choice = choose_threshold(seen, scores, goals, share, slack)
+    seen, choice = choose_threshold(seen, scores, label, goals, share, slack)
+    choice = choice._replace(notes=[scale_in_words(model, response, label)])
     cut = Cut(response, cast(float, choice.threshold), label)
     if label is None:
         notes = probed(model, partial(cut.decides, model), X)

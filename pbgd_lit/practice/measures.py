@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from ..bounds.arguments import Floats
 from ..bounds.claims import Claim
@@ -49,10 +48,10 @@ def _bounded(seen: Observations, losses: Floats, low: float, high: float) -> Tal
 
 
 def cost(seen: Observations, _: int) -> Tally | None:
-    """Average the costs. The last column is for a prediction that is no class."""
+    """Average the costs. The last column is for an answer that has none."""
     if seen.costs is None:
         return None
-    columns = np.minimum(seen.predicted, len(seen.classes))
+    columns = np.minimum(seen.predicted, len(seen.costs[0]) - 1)
     return _bounded(seen, np.array(seen.costs)[seen.y, columns], *seen.cost_range)
 
 
@@ -117,12 +116,13 @@ def auc(seen: Observations, c: int) -> Tally | None:
     """Find the share of pairs that the scores put in order. A tie counts half."""
     if (rows := seen.independent).scores is None:
         return None
-    inside, outside = int(np.sum(rows.y == c)), int(np.sum(rows.y != c))
-    in_order = rankdata(rows.scores)[rows.y == c].sum() - inside * (inside + 1) / 2
-    return "pairs", {
-        "mean": in_order / max(inside * outside, 1),
-        "m": min(inside, outside),
-    }
+    inside, outside = (
+        np.sort(rows.scores[rows.y == c]),
+        np.sort(rows.scores[rows.y != c]),
+    )
+    twice = sum(outside.searchsorted(inside, side).sum() for side in ("left", "right"))
+    pairs, m = len(inside) * len(outside), min(len(inside), len(outside))
+    return "pairs", {"mean": twice / max(2 * pairs, 1), "m": m}
 
 # %% ../../nbs/5_practice/54_measures.ipynb #1ca260da
 class Measure(NamedTuple):
@@ -136,7 +136,8 @@ class Measure(NamedTuple):
 # %% ../../nbs/5_practice/54_measures.ipynb #fae837d0
 _ABSTAINING = (
     "to know which rows are decided: give `decided`, or let a goal for decided_error "
-    "choose them in certify_threshold or CertifiedClassifier"
+    "choose them in certify_threshold or CertifiedClassifier (--scores, --confidence "
+    "or fit)"
 )
 MEASURES = {
     "error": Measure(error),

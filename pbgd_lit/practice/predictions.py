@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ROW_BY_ROW', 'in_their_order', 'certify_as_given', 'certify_predictions', 'certify_improvement', 'against_the_rest',
-           'likelier_class', 'certify_by_threshold', 'certify_threshold']
+           'likelier_class', 'abstaining_rows', 'certify_by_threshold', 'certify_threshold']
 
 # %% ../../nbs/5_practice/60_predictions.ipynb #31ae24a5
 from collections.abc import Hashable
@@ -44,7 +44,7 @@ def in_their_order(
     """Look for drift, along the rows or a date among a file's other columns."""
     own = {"subgroup": seen.by, "score": seen.scores, "prediction": seen.predicted}
     table = pd.DataFrame(
-        {n: v for n, v in own.items() if v is not None} | {"outcome": seen.wrong}
+        {n: v for n, v in own.items() if v is not None} | {"right or wrong": seen.wrong}
     )
     if others is not None:
         table = pd.concat([others.reset_index(drop=True), table], axis=1)
@@ -64,15 +64,14 @@ def certify_as_given(
     decided: ArrayLike | None = None,
     scores: ArrayLike | None = None,
     others: pd.DataFrame | None = None,
-    scored: Hashable = None,
 ) -> Certificate:
-    """Certify predictions, and check any goals. `scored` names the scores' class."""
+    """Certify predictions, and check any goals."""
     seen = observe(y, predicted, request)
     n, goals = len(seen.y), as_goals(request.goal, seen.classes)
     if decided is not None:
         seen = replace(seen, decided=as_decisions(decided, n))
     if scores is not None:
-        scored = scored_class(goals, seen.classes) if scored is None else scored
+        scored = scored_class(goals, seen.classes, request.scores_for)
         seen = with_scores(seen, as_scores(scores, n), scored)
     return in_their_order(
         certificate_for(seen, goals, one_delta(request.delta)), seen, others
@@ -90,6 +89,7 @@ def certify_predictions(
     scores: ArrayLike | None = None,
     costs: Costs = None,
     goal: Goals = None,
+    scores_for: Hashable = None,
     random_state: Seed = 0,
 ) -> Certificate:
     """Certify any model from its predictions on rows that it has never seen.
@@ -112,12 +112,16 @@ def certify_predictions(
     decided : array_like of bool, optional
         The rows that the model decides alone, by a rule that was fixed beforehand.
     scores : array_like of shape (n_rows,), optional
-        Scores for the class that a goal names, or else for the last in sorted order.
-        They give the AUC and, if they are probabilities, the Brier score.
+        One class's scores. They give the AUC and, if they are probabilities, the Brier
+        score.
     costs : dict, optional
-        Maps each mistake, as ``(true, predicted)``, to its cost.
+        Maps each mistake, as ``(true, predicted)``, to its cost. A missing or unlisted
+        answer costs the most that its row can.
     goal : Goal or list of Goal, optional
         What to check. `certify_threshold` chooses a threshold to meet it instead.
+    scores_for : object, optional
+        The class that `scores` are for. The default is the one that the goals name or,
+        if they name none or several, the last of those in sorted order.
     random_state : int, Generator, RandomState or None, default=0
         With `groups`, draws the row of each that some claims count.
 
@@ -127,7 +131,7 @@ def certify_predictions(
         Its `goal_met` gives the verdict, and `claim` each bound. It has `doubts` if the
         errors drift along the rows.
     """
-    request = Request(delta, goal, groups, by, costs, random_state)
+    request = Request(delta, goal, groups, by, costs, random_state, None, scores_for)
     return certify_as_given(y, predicted, request, decided, scores)
 
 # %% ../../nbs/5_practice/60_predictions.ipynb #71f8907a
@@ -183,21 +187,42 @@ def against_the_rest(
     return labels, request, [rest, label]
 
 # %% ../../nbs/5_practice/60_predictions.ipynb #f26742e3
-def likelier_class(y: ArrayLike, scores: Floats, goal: Goals) -> tuple[Labels, Floats]:
+def likelier_class(
+    scores: Labels, classes: list[Hashable], label: Hashable
+) -> tuple[Labels, Floats]:
     """Return the likelier of two classes for each row, and its probability."""
-    classes = label_codes(y)[0]
-    if len(classes) != 2 or not 0 <= scores.min() <= scores.max() <= 1:
+    p = scores if scores.dtype.kind == "f" else scores.astype(float)
+    if len(classes) != 2 or not 0 <= p.min() <= p.max() <= 1:
         raise ValueError(
             "To abstain, the scores must be the probabilities of one of two classes. "
-            "Or "
-            "give `predicted`, with the model's confidence in each as the scores "
+            "Or give `predicted`, with the model's confidence in each as the scores "
             "(--predicted and --confidence)."
         )
-    label = scored_class(as_goals(goal, classes), classes)
     pair = np.array(sorted(classes, key=lambda c: c == label), dtype=object)
-    return pair[(scores >= 0.5).astype(int)], np.maximum(scores, 1 - scores)
+    return pair[(p >= 0.5).astype(int)], np.maximum(p, 1 - p).astype(float)
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #76dd8e61
+# %% ../../nbs/5_practice/60_predictions.ipynb #decdc1db
+def abstaining_rows(
+    y: ArrayLike, scores: ArrayLike, request: Request, predicted: ArrayLike | None
+) -> tuple[Observations, Floats, list[str]]:
+    """Return the rows, the confidence in each, and a note on what that is."""
+    classes, codes = label_codes(y)
+    values = as_scores(scores, len(codes))
+    if predicted is not None:
+        return observe(y, predicted, request), values, []
+    label = scored_class([], classes, request.scores_for)
+    predicted, confidence = likelier_class(column("scores", scores), classes, label)
+    rule = (
+        f"It predicts {label} where the score p is at least 0.5, and its confidence "
+        "is max(p, 1 - p)."
+    )
+    return (
+        with_scores(observe(y, predicted, request), values, label),
+        confidence,
+        [rule],
+    )
+
+# %% ../../nbs/5_practice/60_predictions.ipynb #89af5dc9
 def certify_by_threshold(
     y: ArrayLike,
     scores: ArrayLike,
@@ -208,32 +233,33 @@ def certify_by_threshold(
     """Choose a threshold for the goals, and certify what it predicts or decides."""
     classes, codes = label_codes(y)
     goals, delta = as_goals(request.goal, classes), one_delta(request.delta)
-    values = ranked = as_scores(scores, len(codes))
-    if not (chosen_for := steering(goals, classes)):
+    label, notes = None, list[str]()
+    if (first := steering(goals, classes)) and first[0].label is None:
+        seen, ranked, notes = abstaining_rows(y, scores, request, predicted)
+    elif predicted is not None:
+        raise ValueError(
+            "`predicted` (--confidence) is only for a goal of decided_error."
+        )
+    else:
+        label, ranked = (
+            scored_class(goals, classes, request.scores_for),
+            as_scores(scores, len(codes)),
+        )
+        y, request, classes = against_the_rest(y, request, label)
+        goals, below = (
+            as_goals(goals, classes),
+            np.full(len(codes), classes[0], dtype=object),
+        )
+        seen = with_scores(
+            observe(y, below, request, sorted(classes, key=sort_key)), ranked, label
+        )
+    if not (chosen_for := steering(goals, classes, label)):
         raise ValueError(
             "A threshold is chosen for a goal of recall, precision or decided_error. "
-            "To "
-            "check any other goal, use certify_predictions."
+            "To check any other goal, use certify_predictions."
         )
-    known: list[Hashable] = []
-    is_confidence = predicted is not None
-    if (label := chosen_for[0].label) is not None:
-        if is_confidence:
-            raise ValueError(
-                "`predicted` (--confidence) is only for a goal of decided_error."
-            )
-        y, request, known = against_the_rest(y, request, label)
-        goals, predicted = (
-            as_goals(goals, known),
-            np.full(len(values), known[0], dtype=object),
-        )
-    elif predicted is None:
-        predicted, ranked = likelier_class(y, values, goals)
-    seen = observe(y, predicted, request, sorted(known, key=sort_key))
-    if not is_confidence:
-        seen = with_scores(seen, values, scored_class(goals, seen.classes))
-    seen, choice = choose_threshold(seen, ranked, chosen_for, delta / len(goals))
-    certificate = certificate_for(seen, goals, delta, choice)
+    seen, choice = choose_threshold(seen, ranked, label, chosen_for, delta / len(goals))
+    certificate = certificate_for(seen, goals, delta, choice._replace(notes=notes))
     return in_their_order(certificate, replace(seen, scores=ranked), others)
 
 # %% ../../nbs/5_practice/60_predictions.ipynb #5fad3694
@@ -247,6 +273,7 @@ def certify_threshold(
     groups: ArrayLike | None = None,
     by: ArrayLike | None = None,
     costs: Costs = None,
+    scores_for: Hashable = None,
     random_state: Seed = 0,
 ) -> Certificate:
     """Choose the threshold that meets a goal and gives away least, and certify it.
@@ -256,11 +283,11 @@ def certify_threshold(
     y : array_like of shape (n_rows,)
         The true classes of a random sample that the model has never seen.
     scores : array_like of shape (n_rows,)
-        For a goal of recall or precision, scores for its class, which is predicted
-        where ``score >= certificate.threshold``. Any other classes are taken as one.
-        For "decided_error", the probability p of the last of two classes: that is
-        predicted where ``p >= 0.5``, and a row is decided where ``max(p, 1 - p)``
-        reaches the threshold.
+        For a goal of recall or precision, scores for its class (or `scores_for`), which
+        is predicted where ``score >= certificate.threshold``. Any other classes are
+        taken as one. For "decided_error", the probability p of the last of two classes
+        (or `scores_for`): that is predicted where ``p >= 0.5``, and a row is decided
+        where ``max(p, 1 - p)`` reaches the threshold.
     goal : Goal or list of Goal
         At least one must be of recall, precision or decided_error. Others are checked
         at the chosen threshold.
@@ -269,7 +296,7 @@ def certify_threshold(
     predicted : array_like of shape (n_rows,), optional
         For "decided_error" with any number of classes. `scores` are then the model's
         confidence in these predictions, on any scale.
-    groups, by, costs, random_state
+    groups, by, costs, scores_for, random_state
         As in `certify_predictions`.
 
     Returns
@@ -279,5 +306,5 @@ def certify_threshold(
         notes say why, and `threshold` is the one that comes nearest or, for
         "decided_error", infinite. Every claim is true of that threshold.
     """
-    request = Request(delta, goal, groups, by, costs, random_state)
+    request = Request(delta, goal, groups, by, costs, random_state, None, scores_for)
     return certify_by_threshold(y, scores, request, predicted)

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Costs', 'MOST_CLASSES', 'MOST_SUBGROUPS', 'BY_OR_GROUPS', 'one_delta', 'Request', 'column', 'as_scores',
-           'as_decisions', 'label_codes', 'prediction_codes', 'as_subgroups', 'swap_notes', 'cost_table', 'observe',
-           'with_scores']
+           'as_decisions', 'label_codes', 'prediction_codes', 'as_subgroups', 'swap_notes', 'costed_answers',
+           'cost_table', 'observe', 'with_scores']
 
 # %% ../../nbs/5_practice/58_requests.ipynb #c8dd8421
 import warnings
@@ -53,6 +53,7 @@ class Request:
     costs: Costs = None
     random_state: Seed = 0
     old: ArrayLike | None = None
+    scores_for: Hashable = None
 
 # %% ../../nbs/5_practice/58_requests.ipynb #9e069a5a
 def column(name: str, values: Any, n: int | None = None) -> Labels:
@@ -79,10 +80,8 @@ def as_scores(scores: ArrayLike, n: int, name: str = "scores") -> Floats:
     if (bad := ~np.isfinite(values)).any():
         raise ValueError(
             f"{name} must be finite numbers, but {bad.sum():,} of {n:,} are NaN, "
-            "infinite or "
-            f"text, the first in row {bad.argmax()}. Do not drop those rows: give "
-            "them the "
-            "score that they will get in use."
+            f"infinite or text, the first in row {bad.argmax()}. Do not drop those "
+            "rows: give them the score that they will get in use."
         )
     return values
 
@@ -124,43 +123,46 @@ def _refuse_other_kinds(name: str, answers: list[Any], classes: list[Hashable]) 
             f"{name} holds scores, not classes. Use certify_threshold, or --scores."
         )
     other_kind = answers and isinstance(answers[0], str) != isinstance(classes[0], str)
-    if other_kind and not set(answers) & set(classes):
+    # An old model that is always wrong would let any new one pass.
+    if (other_kind or name == "old") and not set(answers) & set(classes):
         raise ValueError(
             f"y has none of the classes in {name}: it has {classes[:5]}, and {name} "
             f"{answers[:5]}. Give both in the same form."
         )
 
 # %% ../../nbs/5_practice/58_requests.ipynb #7b6b11b1
+def _stray_note(
+    name: str, codes: Rows, n_classes: int, examples: list[Any]
+) -> list[str]:
+    missing, strange = int(np.sum(codes < 0)), int(np.sum(codes >= n_classes))
+    shown = ", ".join(repr(f"{answer!s:.30}") for answer in examples[:3])
+    kinds = [f"{missing:,} missing"] * bool(missing)
+    kinds += [f"{strange:,} none of the classes, such as {shown}"] * bool(strange)
+    whose = "the old model's" if name == "old" else "the"
+    counted = f"{missing + strange:,} of {whose} {len(codes):,} predictions"
+    return [f"Counted as errors: {counted} ({'; '.join(kinds)})."] * bool(kinds)
+
+# %% ../../nbs/5_practice/58_requests.ipynb #3b7c974b
 def prediction_codes(
-    name: str, predicted: ArrayLike, classes: list[Hashable], n: int
+    name: str,
+    predicted: ArrayLike,
+    classes: list[Hashable],
+    n: int,
+    costed: Sequence[Hashable] = (),
 ) -> tuple[Rows, list[str]]:
-    """Return each prediction's class, and a note on those that are none."""
+    """Return codes for the classes, costed answers and the rest, and any note."""
     values = column(name, predicted, n)
     if values.dtype == object and pd.api.types.infer_dtype(values).startswith("mixed"):
-        values = (
-            pd.Series(values)
-            .map(lambda v: v if isinstance(v, Hashable) else repr(v))
-            .to_numpy()
-        )
+        cells = (v if isinstance(v, Hashable) else repr(v) for v in values)
+        values = np.fromiter(cells, dtype=object)
     codes, distinct = pd.factorize(values)
     _refuse_other_kinds(name, answers := distinct.tolist(), classes)
-    position = {label: c for c, label in enumerate(classes)}
-    places = [
-        position.get(answer, len(classes) + j) for j, answer in enumerate(answers)
-    ]
-    codes = np.array([*places, -1])[codes]
-    missing, strange = int(np.sum(codes < 0)), int(np.sum(codes >= len(classes)))
-    examples = [f"{answer!s:.30}" for answer in answers if answer not in position][:3]
-    kinds = [f"{missing:,} missing"] * bool(missing)
-    kinds += [f"{strange:,} none of the classes, such as {str(examples)[1:-1]}"] * bool(
-        strange
-    )
-    whose = "the old model's" if name == "old" else "the"
-    note = (
-        f"Counted as errors: {missing + strange:,} of {whose} {n:,} predictions "
-        f"({'; '.join(kinds)})."
-    )
-    return codes, [note] * bool(kinds)
+    position = {
+        a: c for c, a in enumerate(dict.fromkeys([*classes, *costed, *answers]))
+    }
+    codes = np.array([*map(position.get, answers), -1])[codes]
+    strays = [answer for answer in answers if position[answer] >= len(classes)]
+    return codes, _stray_note(name, codes, len(classes), strays)
 
 # %% ../../nbs/5_practice/58_requests.ipynb #286844dc
 MOST_SUBGROUPS = 1000
@@ -181,8 +183,7 @@ def as_subgroups(by: Any, n: int) -> pd.Categorical:
     if len(names) > MOST_SUBGROUPS or len(distinct) > max(20, n / 1.5):
         raise ValueError(
             f"by has {len(names):,} values in {n:,} rows; the limit is "
-            f"{MOST_SUBGROUPS:,}, "
-            f"with several rows each. {BY_OR_GROUPS}"
+            f"{MOST_SUBGROUPS:,}, with several rows each. {BY_OR_GROUPS}"
         )
     places = names.get_indexer([*map(str, distinct.tolist()), "(missing)"])
     return pd.Categorical.from_codes(places[codes], names)
@@ -208,6 +209,11 @@ def swap_notes(seen: Observations) -> list[str]:
     return notes
 
 # %% ../../nbs/5_practice/58_requests.ipynb #4b9d98ba
+def costed_answers(costs: Costs) -> list[Hashable]:
+    """Return the answers that have a cost, whether or not they are classes."""
+    return [said for _, said in costs or ()]
+
+
 def cost_table(costs: Costs, classes: list[Hashable]) -> dict[str, Any]:
     """Return the costs by class and prediction, and their range."""
     if costs is None:
@@ -225,13 +231,16 @@ def cost_table(costs: Costs, classes: list[Hashable]) -> dict[str, Any]:
                 f"costs must give each mistake a cost, and has none for {pair} as "
                 f"(true, predicted). It has {list(costs)[:6]}."
             )
-    if values.min() == values.max():
-        raise ValueError("costs are all zero.")
-    table = [[float(given[true, said]) for said in classes] for true in classes]
-    return {
-        "costs": [[*row, max(row)] for row in table],
-        "cost_range": (float(values.min()), float(values.max())),
-    }
+    if values.min() == values.max() or not {t for t, _ in costs} >= set(classes):
+        raise ValueError(
+            f"costs must name each of {classes[:10]}, and not be all zero."
+        )
+    answers, table = dict.fromkeys([*classes, *costed_answers(costs)]), []
+    for true in classes:
+        row = {said: float(cost) for (t, said), cost in given.items() if t == true}
+        worst = max(row.values())
+        table.append([*(row.get(said, worst) for said in answers), worst])
+    return {"costs": table, "cost_range": (float(values.min()), float(values.max()))}
 
 # %% ../../nbs/5_practice/58_requests.ipynb #514a5b71
 def observe(
@@ -241,7 +250,9 @@ def observe(
     classes, labels = label_codes(y, known)
     n, parts = len(labels), cost_table(request.costs, classes)
     name = "predicted" if request.old is None else "new"
-    codes, notes = prediction_codes(name, predicted, classes, n)
+    codes, notes = prediction_codes(
+        name, predicted, classes, n, costed_answers(request.costs)
+    )
     if request.old is not None:
         parts["old"], on_old = prediction_codes("old", request.old, classes, n)
         notes += on_old

@@ -55,8 +55,8 @@ def why_not(claim: Claim, where: str = "on these rows") -> str:
     seen = f"its {name_of(claim)} is {amount(claim.measure, observed(claim))} {where}"
     if not claim.reaches(observed(claim)) or (wanted := rows_wanted(claim)) is None:
         return (
-            f"The model seems too weak: {seen}. More rows help only if that was bad "
-            "luck."
+            f"The model seems too weak: {seen}, which does not beat the goal. More "
+            "rows help only if that was bad luck."
         )
     return (
         f"There are too few rows: {seen}. If that holds up, the test needs about "

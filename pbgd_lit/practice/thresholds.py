@@ -126,42 +126,42 @@ def reason(scan: Scan, thresholds: Floats) -> str:
     if best.reaches(best.bound) and passing(scan, thresholds).any():
         return (
             f"The goals conflict: some threshold certifies the {name_of(best)}, but "
-            "none "
-            "that certifies the rest too. That takes a better model, or more rows."
+            "none that certifies the rest too. That takes a better model, or more rows."
         )
     if scan.goal.measure != "recall":
         return why_not(best, "at the most promising threshold")
     m, least = len(scan.right), math.ceil(math.log(scan.delta, scan.goal.target))
     return (
         "There are too few rows: however good the model is, this recall takes "
-        f"{least:,} "
-        f"{counted_rows(best)}. The test has {m:,}, and needs at least "
+        f"{least:,} {counted_rows(best)}. The test has {m:,}, and needs at least "
         f"{max(least - m, 1):,} more."
     )
 
 # %% ../../nbs/5_practice/57_thresholds.ipynb #8e92d27d
-def steering(goals: Sequence[Goal], known: Sequence[Hashable]) -> list[Goal]:
-    """Return the goals that a threshold can be chosen for."""
+def steering(
+    goals: Sequence[Goal], known: Sequence[Hashable], label: Hashable = None
+) -> list[Goal]:
+    """Return the goals that can choose a threshold on a class, or the first's."""
     of_class = [goal for goal in goals if goal.measure in ("recall", "precision")]
     abstaining = [goal for goal in goals if goal.measure == "decided_error"]
     if of_class and abstaining:
         raise ValueError(
             "One threshold cannot both choose a class and abstain. Give goals for "
-            "recall "
-            "and precision, or for decided_error."
+            "recall and precision, or for decided_error."
         )
     if not of_class:
         return abstaining
-    both = len(known) == 2 and of_class[0].label in known
-    return [
-        g
-        for g in of_class
-        if g.label == of_class[0].label or (both and g.label in known)
-    ]
+    label = of_class[0].label if label is None else label
+    both = len(known) == 2 and label in known
+    return [g for g in of_class if g.label == label or (both and g.label in known)]
 
 # %% ../../nbs/5_practice/57_thresholds.ipynb #804693ff
 def scans_of(
-    seen: Observations, scores: Floats, goals: Sequence[Goal], share: float
+    seen: Observations,
+    scores: Floats,
+    label: Hashable,
+    goals: Sequence[Goal],
+    share: float,
 ) -> list[Scan]:
     """Return a scan for each goal in each subgroup."""
     scans = []
@@ -169,12 +169,10 @@ def scans_of(
         c = None if goal.label is None else seen.classes.index(goal.label)
         for subgroup, part, delta in goal_shares(replace(seen, scores=scores), share):
             rows = part.independent
-            hit, own = (
-                ~rows.wrong if c is None else rows.y == c,
-                np.asarray(rows.scores),
-            )
+            own = np.asarray(rows.scores)
+            hit = ~rows.wrong if c is None else rows.y == c
             right, wrong = np.sort(own[hit]), np.sort(own[~hit])
-            below = goal.label != goals[0].label
+            below = goal.label != label
             scans.append(Scan(goal, subgroup, delta, right, wrong, below))
     return scans
 
@@ -189,26 +187,22 @@ def best_threshold(scans: Sequence[Scan], thresholds: Floats) -> float:
             return np.inf
         elif scan is scans[0]:
             return nearest(scan, thresholds)
-    return float(thresholds[allowed][-1 if measure == "recall" else 0])
+    highest = (measure == "recall") != scans[0].below
+    return float(thresholds[allowed][-1 if highest else 0])
 
 # %% ../../nbs/5_practice/57_thresholds.ipynb #bd8c1df7
 def indebted(
-    seen: Observations,
-    scores: Floats,
-    setter: Rows,
-    threshold: float,
-    scans: Sequence[Scan],
+    seen: Observations, taken: Mask, label: Hashable, setter: Rows, sole: bool
 ) -> Observations:
-    """Apply a threshold to the rows, and record what it costs."""
-    units = np.arange(len(scores)) if seen.groups is None else seen.groups
+    """Apply a threshold to the rows; `sole` says that one class alone chose it."""
+    units = np.arange(len(taken)) if seen.groups is None else seen.groups
+    price = len(seen.independent.y) + 1
     seen = replace(seen, setter=np.isin(units, units[setter]))
-    price, goal = scans[0].n + 1, scans[0].goal
-    if goal.label is None:
-        return replace(seen, decided=scores >= threshold, debt=Debt("decided", price))
-    c = seen.classes.index(goal.label)
-    sole_class = c if len(scans) == 1 and goal.measure == "recall" else None
-    predicted = np.where(scores >= threshold, c, seen.predicted)
-    return replace(seen, predicted=predicted, debt=Debt("predicted", price, sole_class))
+    if label is None:
+        return replace(seen, decided=taken, debt=Debt("decided", price))
+    c = seen.classes.index(label)
+    debt = Debt("predicted", price, c if sole else None)
+    return replace(seen, predicted=np.where(taken, c, seen.predicted), debt=debt)
 
 # %% ../../nbs/5_practice/57_thresholds.ipynb #10b59a9c
 class Choice(NamedTuple):
@@ -220,10 +214,13 @@ class Choice(NamedTuple):
     claims: Sequence[Claim] = ()
     reasons: Sequence[str] = ()
     sweep: Sequence[tuple[float, int, int]] = ()
+    notes: Sequence[str] = ()  # on what the scores are
 
 
 def sweep_of(scan: Scan, threshold: float) -> list[tuple[float, int, int]]:
     """Count the hits and misses at a few dozen thresholds, for the report's plot."""
+    if scan.below:  # the plot is of the class that is scored
+        scan = replace(scan, right=scan.wrong, wrong=scan.right, below=False)
     sides = [side for side in (scan.right, scan.wrong) if len(side)]
     marks = [
         np.quantile(side, np.linspace(0, 1, 16), method="nearest") for side in sides
@@ -237,27 +234,28 @@ def sweep_of(scan: Scan, threshold: float) -> list[tuple[float, int, int]]:
 def choose_threshold(
     seen: Observations,
     scores: Floats,
+    label: Hashable,
     goals: Sequence[Goal],
     share: float,
     slack: float = 0.0,
 ) -> tuple[Observations, Choice]:
     """Choose for some goals, each with a share of delta, and apply the choice.
 
-    For a class, `seen.predicted` must be what is predicted below the threshold.
+    With a label, `seen.predicted` must be what is predicted below the threshold.
     """
-    scans, label = scans_of(seen, scores, goals, share), goals[0].label
+    scans = scans_of(seen, scores, label, goals, share)
     may_set = np.ones(len(scores), dtype=bool) if seen.drawn is None else seen.drawn
-    if goals[0].measure == "recall":
+    if own_recall := goals[0].measure == "recall" and goals[0].label == label:
         may_set = may_set & (seen.y == seen.classes.index(label))
     lowered = scores - slack * (np.abs(scores) + 1e-3)
-    thresholds = np.unique(lowered[may_set])
-    threshold = best_threshold(scans, thresholds)
+    threshold = best_threshold(scans, np.unique(lowered[may_set]))
 
     claims = [claim_at(scan, threshold) for scan in scans]
     short = [s for s, c in zip(scans, claims, strict=True) if not c.reaches(c.bound)]
-    reasons = [reason(scan, np.unique(lowered)) for scan in short]
-    choice = Choice(
-        threshold, label, goals, claims, reasons, sweep_of(scans[0], threshold)
-    )
+    reasons = [reason(scan, np.unique(lowered)) for scan in short[:12]]
+    sweep = sweep_of(scans[0], threshold)
     setter = np.flatnonzero(may_set & (lowered == threshold))[:1]
-    return indebted(seen, scores, setter, threshold, scans), choice
+    seen = indebted(
+        seen, scores >= threshold, label, setter, own_recall and len(scans) == 1
+    )
+    return seen, Choice(threshold, label, goals, claims, reasons, sweep)

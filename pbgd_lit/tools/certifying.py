@@ -35,7 +35,7 @@ from pbgd_lit.tools.commands import (
 )
 from .explaining import evidence_in_words
 from .files import write_atomically
-from .goal_options import costs_of, goals_of
+from .goal_options import class_of, costs_of, goals_of
 from pbgd_lit.tools.labelled import (
     LABELLED_ROWS,
     READ_AS_MEANT,
@@ -72,6 +72,8 @@ def request_of(
         costs_of(arguments, classes, reading),
         arguments.seed,
         None if old is None else as_classes(old, classes, reading),
+        arguments.scores_for
+        and class_of(arguments.scores_for, classes, reading, "--scores-for"),
     )
 
 # %% ../../nbs/tools/66_certify_command.ipynb #e0ba7000
@@ -96,12 +98,13 @@ def from_scores(
             "chooses one."
         )
     threshold = 0.5 if arguments.threshold is None else arguments.threshold
-    y, request, pair = against_the_rest(sheet.y, request, scored_class(goals, classes))
-    predicted = np.array(pair, dtype=object)[(scores >= threshold).to_numpy(dtype=int)]
-    found = certify_as_given(
-        y, predicted, replace(request, goal=goals), None, scores, others, pair[1]
+    label = scored_class(goals, classes, request.scores_for)
+    y, request, pair = against_the_rest(
+        sheet.y, replace(request, goal=goals, scores_for=label), label
     )
-    return replace(found, threshold=threshold, threshold_label=str(pair[1]))
+    predicted = np.array(pair, dtype=object)[(scores >= threshold).to_numpy(dtype=int)]
+    found = certify_as_given(y, predicted, request, None, scores, others)
+    return replace(found, threshold=threshold, threshold_label=str(label))
 
 
 def classes_in(sheet: Sheet) -> list[Hashable]:

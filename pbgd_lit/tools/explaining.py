@@ -98,8 +98,7 @@ def evidence_in_words(c: Certificate) -> str:
     rate = "them" if way.unit == "rows" else "the average group's rows"
     return (
         f"The model was tested on {c.m:,} {way.unit} that it had never seen{aside}. "
-        "It was "
-        f"wrong on {c.empirical_risk:.1%} of {rate}."
+        f"It was wrong on {c.empirical_risk:.1%} of {rate}."
     )
 
 # %% ../../nbs/tools/61_plain_words.ipynb #816ada7b

@@ -32,14 +32,16 @@ def goals_of(
     arguments: Namespace, classes: Sequence[Hashable], reading: Reading
 ) -> list[Goal] | None:
     """Return the goals, in the order in which they were given."""
-    return [
-        Goal(
-            measure,
-            target,
-            None if label is None else class_of(label, classes, reading, option),
-        )
-        for option, measure, label, target in arguments.goals
-    ] or None
+    goals, by_custom = [], set(map(str, classes)) <= {"-1", "0", "1", "False", "True"}
+    for option, measure, label, target in arguments.goals:
+        if label is not None:
+            label = class_of(label, classes, reading, option)
+        elif measure in ("recall", "precision", "f1") and not by_custom:
+            raise ValueError(
+                f"{option} must name its class, as in {option} {classes[0]}={target}."
+            )
+        goals.append(Goal(measure, target, label))
+    return goals or None
 
 # %% ../../nbs/tools/65_goal_options.ipynb #f6979927
 def costs_of(

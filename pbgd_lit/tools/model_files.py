@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from copy import copy, deepcopy
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..bounds.certificate import Certificate
 from ..checks.inputs import Table
+from ..practice.certified import CertifiedClassifier
 from pbgd_lit.tools.archives import (
     UPGRADES,
     ModelFileError,
@@ -99,6 +100,9 @@ def model_from_bytes(data: bytes, trusted: Sequence[str] = ()) -> Any:
                 f"give the command --trust {','.join(strangers)}"
             )
         upgrade(model := load_parts(data, allowed))
+        for part in list(objects_in(model)):
+            if isinstance(part, CertifiedClassifier) and part.costs is not None:
+                part.costs = dict(part.costs)
         certificate = getattr(model, "certificate_", None)
         if isinstance(certificate, Certificate) and not certificate.verify():
             raise ModelFileError(
@@ -149,6 +153,10 @@ def storable(model: BaseEstimator) -> Any:
     """Return a copy of a model that means the same, and that skops can store."""
     model = deepcopy(model)
     for thing in list(objects_in(model)):
+        if isinstance(thing, CertifiedClassifier) and thing.costs is not None:
+            thing.costs = cast(
+                Any, list(thing.costs.items())
+            )  # JSON has no pairs as keys
         request = isinstance(thing, MetadataRequest) or hasattr(thing, "add_request")
         if request and not isinstance(getattr(thing, "owner", ""), str):
             thing.owner = type(thing.owner).__name__  # it points back at its estimator

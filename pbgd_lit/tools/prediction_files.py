@@ -15,7 +15,12 @@ from sklearn.base import BaseEstimator
 
 from ..checks.cells import frame_cells, row_keys
 from ..checks.doubts import repeat_doubts
-from .columns import as_labels, convert, respellings
+from pbgd_lit.tools.columns import (
+    TRUTH_VALUES,
+    as_labels,
+    convert,
+    respellings,
+)
 from .files import FilePath
 from .formats import read_grid
 from .grids import Grid
@@ -26,7 +31,7 @@ from pbgd_lit.tools.labelled import (
     without_blank_edges,
 )
 from .new_rows import layout_of, load_like
-from .numbers import is_gap, parse_number
+from .numbers import is_gap, is_number, parse_number
 from .text import Reading, counted, listed, read_bytes
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #80e5f4f2
@@ -36,7 +41,8 @@ def as_classes(
     """Return the class that each cell names; else None for a gap, or what it holds."""
 
     def plain(cell: str) -> float | str:
-        numbers = (parse_number(cell, mark) for mark in reading.decimal or ".,")
+        digits = TRUTH_VALUES.get(cell.lower(), cell)
+        numbers = (parse_number(digits, mark) for mark in reading.decimal or ".,")
         text = " ".join(cell.casefold().split()) if reading.merge_labels else cell
         return next((number for number in numbers if number is not None), text)
 
@@ -46,17 +52,26 @@ def as_classes(
         if cell in exact or is_gap(cell, reading):
             return exact.get(cell)
         key = plain(cell)
-        return alike.get(key, cell if isinstance(key, str) else key)
+        return alike.get(key, cell if isinstance(key, str) or key % 1 == 0 else key)
 
     codes, distinct = pd.factorize(cells.astype(str).fillna(""))
     found = pd.Series([named(cell) for cell in distinct], dtype=object)
+    respelt = [
+        c
+        for c in distinct
+        if c not in exact and isinstance(plain(c), str) and plain(c) in alike
+    ]
+    if respelt and cells.name is not None:
+        reading.notes.append(
+            f"In {cells.name!r}, took {listed(respelt)} as the classes that they spell."
+        )
     return found.take(codes).set_axis(cells.index)
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #03e734ac
 def read_subgroups(cells: pd.Series, reading: Reading) -> pd.Series:
     """Name each row's subgroup, taking respellings as one."""
     cells = cells.astype(str).fillna("")
-    cells = cells.mask(cells.isin([c for c in cells.unique() if is_gap(c, reading)]))
+    cells = cells.mask(cells.isin(["", *(reading.missing or ())]))  # NA may be a region
     for spellings in respellings(cells.dropna()):
         cells = cells.replace(spellings[1:], spellings[0])
         reading.notes.append(f"Took {listed(spellings)} as one subgroup.")
@@ -84,6 +99,11 @@ class Sheet:
     def numbers(self, wanted: str, option: str, reading: Reading) -> pd.Series:
         """Return a column in which every row must have a number."""
         cells = self.cells(wanted, option)
+        if cells.dtype == object and not any(map(is_number, cells.unique())):
+            raise ValueError(
+                f"The --{option} column {cells.name!r} holds no numbers. For classes, "
+                "use --predicted."
+            )
         grid = replace(self.grid, cells=cells.to_frame())
         values = convert(grid, {cells.name: True}, reading)[cells.name]
         if (gaps := values.isna()).any():

@@ -21,7 +21,14 @@ from sklearn.base import BaseEstimator
 from ..bounds.certificate import Certificate
 from ..bounds.claim_sets import bounds_from_figures
 from ..bounds.claims import Claim, method_of
-from ..bounds.phrases import as_goal, bound_in_words, evidence, name_of, percent
+from pbgd_lit.bounds.phrases import (
+    as_goal,
+    bound_in_words,
+    evidence,
+    failed_its_test,
+    name_of,
+    percent,
+)
 from pbgd_lit.bounds.wording import (
     caveats,
     confidence,
@@ -94,7 +101,7 @@ def class_table(c: Certificate) -> str:
         least = percent(b.lower_bound, math.floor)
         claims[b.label, b.measure] = f"{least} (seen: {b.hits} of {b.m})"
     for goal in leading(c):
-        if goal.subgroup is None and goal.label is not None:
+        if goal.subgroup is None and goal.label and not failed_its_test(goal):
             claims[goal.label, goal.measure] = "see the goal"
     rows = (
         [
@@ -120,7 +127,7 @@ def claim_table(claims: Sequence[Claim]) -> str:
         name = name_of(claim) if claim.target is None else as_goal(claim)
         row = [
             name[0].upper() + name[1:],
-            f"{side} {bound_in_words(claim)}",
+            "nothing" if failed_its_test(claim) else f"{side} {bound_in_words(claim)}",
             evidence(claim),
         ]
         rows.append(row + [met] * (claim.target is not None))
@@ -140,7 +147,8 @@ def subgroup_table(c: Certificate) -> str:
         side = "at most" if method_of(claim.method).upper else "at least"
         heading = f"{name_of(replace(claim, subgroup=None))}, {side}"
         cell = bound_in_words(claim) if claim.figures["m"] else "no rows"
-        cell += "" if claim.reaches(claim.bound) else " (not met)"
+        if not claim.reaches(claim.bound):
+            cell = "not met" if failed_its_test(claim) else f"{cell} (not met)"
         columns.setdefault(heading, {}).setdefault(claim.subgroup, cell)
     sizes = {
         k.subgroup: k.figures["m"]
@@ -258,9 +266,8 @@ def write_report(
     c = getattr(model_or_certificate, "certificate_", model_or_certificate)
     if not isinstance(c, Certificate):
         raise TypeError(
-            f"This {type(c).__name__} has no certificate. Fit it first or, if it is "
-            "not a "
-            "model of pbgd_lit, give the result of certify_holdout."
+            f"This {type(c).__name__} has no certificate. Give a fitted model of "
+            "pbgd_lit (of a pipeline, its last step), or the result of certify_holdout."
         )
     if not c.verify():
         raise ValueError("The certificate does not follow from its figures.")

@@ -203,13 +203,15 @@ def test_the_classifier_runs_the_rule_that_was_certified(
 
 
 def test_costs_survive_saving(tmp_path):
-    costs = {(True, False): 5, (False, True): 1}
-    model = fit(TWO, LogisticRegression(), [Goal("cost", 1)], options={"costs": costs})
+    labels = np.where(TWO, "ill", "well")
+    ill, well = np.unique(labels)  # NumPy's own strings
+    costs, goals = {(ill, well): np.int64(5), (well, ill): 1}, [Goal("f1", 0.5, ill)]
+    model = fit(labels, LogisticRegression(), goals, options={"costs": costs})
     save_model(model, tmp_path / "m")
     again = load_model(tmp_path / "m")
     assert (
         again.costs == costs
-        and clone(again).fit(X, TWO).certificate_ == model.certificate_
+        and clone(again).fit(X, labels).certificate_ == model.certificate_
     )
 
 
@@ -306,3 +308,26 @@ def test_scores_that_depend_on_their_batch_are_refused(goal):
 def test_a_threshold_needs_scores():
     with pytest.raises(ValueError, match="needs scores"):
         fit(THREE, OutputCodeClassifier(LinearSVC()), Goal("recall", 0.9, "a"))
+
+
+def test_the_class_of_the_scores_does_not_depend_on_the_order_of_the_goals():
+    goals = [Goal("recall", 0.6, 0), RECALL]
+    for listed in goals, goals[::-1]:
+        c = certify_threshold(y, scores, listed)
+        assert c.goal_met and c.threshold_label == "1"
+    specific = certify_threshold(y, scores, Goal("recall", 0.9, 0), scores_for=1)
+    cleared = scores[y == 0] < specific.threshold
+    assert specific.claim("recall").bound == pytest.approx(1 - upper(~cleared, 0.05))
+    assert specific.sweep[0][1] == y.sum()
+    flipped = certify_threshold(y, 1 - chances, ABSTAIN, scores_for=0)
+    assert flipped.risk_bound == certify_threshold(y, chances, [ABSTAIN]).risk_bound
+    with_f1 = certify_threshold(y, chances, [ABSTAIN, Goal("f1", 0.5, 0)])
+    assert with_f1.risk_bound == flipped.risk_bound
+
+
+def test_abstaining_holds_in_the_precision_of_the_scores():
+    p = rng.choice([0, 0.1, 0.9, 1], N).astype(np.float32)
+    wrong = rng.random(N) < np.where(p == np.float32(0.9), 0.4, 0.01)
+    c = certify_threshold((p > 0.5) != wrong, p, ABSTAIN)
+    alone = np.maximum(p, 1 - p) >= c.threshold
+    assert c.goal_met and c.claim("decided_error").figures["m"] == alone.sum()

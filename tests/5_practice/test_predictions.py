@@ -255,3 +255,21 @@ def test_bad_input_is_named(change, message):
 def test_a_goal_that_cannot_be_meant_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         Goal(*arguments)
+
+
+def test_a_cost_does_not_depend_on_which_classes_occur():
+    costs = {(0, 1): 1, (1, 0): 5, (0, "refer"): 3}
+    c = certify_predictions([0] * 5, [0, 1, "refer", "what?", None], costs=costs)
+    assert c.claim("cost").figures["mean"] == (0 + 1 + 3 + 3 + 3) / 5
+
+
+@pytest.mark.parametrize("broken", [np.char.upper(old), [None] * N])
+def test_an_old_model_that_never_names_a_class_is_refused(broken):
+    with pytest.raises(ValueError, match="none of the classes in old"):
+        certify_improvement(y, predicted, broken)
+
+
+def test_a_subgroup_cannot_be_excused_from_the_goal():
+    c = certify_predictions(y, predicted, by=site, goal=Goal("error", 0.1))
+    claims = [replace(k, target=None) if k.subgroup else k for k in c.further_claims]
+    assert c.verify() and not replace(c, further_claims=tuple(claims)).verify()

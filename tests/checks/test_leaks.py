@@ -210,7 +210,7 @@ def test_a_file_of_labels_and_predictions(tmp_path, capsys):
     table.to_csv(tmp_path / "t.csv", index=False)
     assert main(["fit", str(tmp_path / "t.csv"), "--quiet"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
-    assert "'guess' alone gives the label" in printed and "certify_holdout" in printed
+    assert "'guess' alone gives the label" in printed and "lit certify" in printed
 
 
 IN_PLACE = {

@@ -15,6 +15,6 @@ def test_no_family_is_false_too_often(name):
 
 
 def test_a_threshold_that_is_not_paid_for_is_caught():
-    rows = claims_cell("just short", "precision, unpaid", 100)
+    rows = claims_cell("just short", "precision, unpaid", 200)
     false = next(row["false"] for row in rows if row["family"] == "headline")
-    assert false > binom.isf(0.01, 100, 0.05)
+    assert false > binom.isf(0.01, 200, 0.05)
