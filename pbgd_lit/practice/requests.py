@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Costs', 'MOST_CLASSES', 'MOST_SUBGROUPS', 'BY_OR_GROUPS', 'one_delta', 'Request', 'column', 'as_scores',
-           'as_decisions', 'label_codes', 'prediction_codes', 'as_subgroups', 'swap_notes', 'costed_answers',
-           'cost_table', 'observe', 'with_scores']
+           'as_decisions', 'label_codes', 'prediction_codes', 'check_old_spelling', 'as_subgroups', 'swap_notes',
+           'costed_answers', 'cost_table', 'observe', 'with_scores']
 
 # %% ../../nbs/5_practice/58_requests.ipynb #c8dd8421
 import warnings
@@ -123,8 +123,7 @@ def _refuse_other_kinds(name: str, answers: list[Any], classes: list[Hashable]) 
             f"{name} holds scores, not classes. Use certify_threshold, or --scores."
         )
     other_kind = answers and isinstance(answers[0], str) != isinstance(classes[0], str)
-    # An old model that is always wrong would let any new one pass.
-    if (other_kind or name == "old") and not set(answers) & set(classes):
+    if other_kind and not set(answers) & set(classes):
         raise ValueError(
             f"y has none of the classes in {name}: it has {classes[:5]}, and {name} "
             f"{answers[:5]}. Give both in the same form."
@@ -164,6 +163,17 @@ def prediction_codes(
     strays = [answer for answer in answers if position[answer] >= len(classes)]
     return codes, _stray_note(name, codes, len(classes), strays)
 
+# %% ../../nbs/5_practice/58_requests.ipynb #59382518
+def check_old_spelling(old: Rows, classes: list[Hashable]) -> None:
+    """Refuse answers that omit every class, or omit one and often give a stray."""
+    counts = np.bincount(old[old >= 0], minlength=len(classes) + 1)
+    never = [c for c, count in zip(classes, counts, strict=False) if count == 0]
+    if never == classes or (never and counts[len(classes) :].max() > len(old) / 20):
+        raise ValueError(
+            f"old (--against) never gives {never[:5]}, and has answers that are none "
+            "of the classes. Spell the classes as the labels do."
+        )
+
 # %% ../../nbs/5_practice/58_requests.ipynb #286844dc
 MOST_SUBGROUPS = 1000
 BY_OR_GROUPS = (
@@ -175,6 +185,8 @@ BY_OR_GROUPS = (
 def as_subgroups(by: Any, n: int) -> pd.Categorical:
     """Name each row's subgroup. A gap is one, and so is a category with no rows."""
     codes, distinct = pd.factorize(column("by", by, n))
+    if not len(distinct):
+        raise ValueError("by has no values, so it names no subgroups.")
     declared = getattr(getattr(by, "dtype", None), "categories", ())
     listed = dict.fromkeys(
         map(str, [*declared, *sorted(distinct.tolist(), key=sort_key)])
@@ -256,6 +268,7 @@ def observe(
     if request.old is not None:
         parts["old"], on_old = prediction_codes("old", request.old, classes, n)
         notes += on_old
+        check_old_spelling(parts["old"], classes)
     if request.groups is not None:
         parts["groups"] = group_codes(request.groups, n)
         drawn = one_row_each(parts["groups"], make_generator(request.random_state))

@@ -94,7 +94,7 @@ def evidence_in_words(c: Certificate) -> str:
             "The guarantee rests on rows that the model learnt from, and allows for "
             "that."
         )
-    aside = ", apart from one that set its threshold" * (c.n_candidates == c.m + 2)
+    aside = " (and one more set its threshold)" * (c.n_candidates == c.m + 2)
     rate = "them" if way.unit == "rows" else "the average group's rows"
     return (
         f"The model was tested on {c.m:,} {way.unit} that it had never seen{aside}. "

@@ -109,7 +109,8 @@ class Sheet:
         if (gaps := values.isna()).any():
             raise ValueError(
                 f"Line {gaps.idxmax()} has no number in the --{option} column "
-                f"{cells.name!r} ({gaps.sum():,} lines in all). Do not drop them: give "
+                f"{cells.name!r} ({counted(gaps.sum(), 'line')} in all). Do not drop "
+                "them: give "
                 "them the score that they will get in use."
             )
         return values

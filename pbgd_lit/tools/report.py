@@ -143,7 +143,10 @@ def claim_table(claims: Sequence[Claim]) -> str:
 def subgroup_table(c: Certificate) -> str:
     """Show the claims in each subgroup, the goals' first."""
     columns: dict[str, dict[str | None, str]] = {}
-    for claim in (claim for claim in c.claims if claim.subgroup is not None):
+    claims = (claim for claim in c.claims if claim.subgroup is not None)
+    for claim in sorted(
+        claims, key=lambda k: k.target is None and k.measure in ("f1", "auc", "brier")
+    ):
         side = "at most" if method_of(claim.method).upper else "at least"
         heading = f"{name_of(replace(claim, subgroup=None))}, {side}"
         cell = bound_in_words(claim) if claim.figures["m"] else "no rows"

@@ -222,6 +222,7 @@ def test_a_file_cannot_claim_a_goal_that_its_claims_miss():
         ({"scores": np.where(sure, scores, np.nan)}, "NaN"),
         ({"scores": np.c_[scores, scores]}, "shape"),
         ({"decided": scores}, "True or False"),
+        ({"by": [None] * N}, "no values"),
         ({"by": np.arange(N)}, "`groups` names"),
         ({"goal": Goal("recall", 0.9, "Yes")}, r"'Yes'.*\['no', 'yes'\]"),
         ({"goal": Goal("recall", 0.9), "y": site}, "must name its class"),
@@ -263,9 +264,11 @@ def test_a_cost_does_not_depend_on_which_classes_occur():
     assert c.claim("cost").figures["mean"] == (0 + 1 + 3 + 3 + 3) / 5
 
 
-@pytest.mark.parametrize("broken", [np.char.upper(old), [None] * N])
-def test_an_old_model_that_never_names_a_class_is_refused(broken):
-    with pytest.raises(ValueError, match="none of the classes in old"):
+@pytest.mark.parametrize(
+    "broken", [np.char.upper(old), np.where(old == "yes", "Y", old), [None] * N]
+)
+def test_an_old_model_that_spells_the_classes_otherwise_is_refused(broken):
+    with pytest.raises(ValueError, match="never gives"):
         certify_improvement(y, predicted, broken)
 
 
