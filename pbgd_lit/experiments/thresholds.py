@@ -93,9 +93,9 @@ def controllers(
             fwer_method=procedure,
         )
         if way == "split_fixed_sequence":
-            control.learn_fixed_sequence_order(
-                *earlier, np.logspace(-25, 0, 250), binary=True
-            )
+            if grid == "fine grid":
+                continue
+            control.learn_fixed_sequence_order(*earlier, binary=True)
         yield f"MAPIE, {way}, {grid}", control
 
 # %% ../../nbs/experiments/16_threshold_study.ipynb #9bb70a9f

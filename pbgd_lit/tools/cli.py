@@ -7,13 +7,10 @@ __all__ = ['complain', 'explain', 'main']
 
 # %% ../../nbs/tools/01_command_line.ipynb #1b3d4273
 import os
-import shlex
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from io import TextIOWrapper
-from pathlib import Path
 
 from .options import parse_arguments
 
