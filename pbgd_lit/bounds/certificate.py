@@ -35,8 +35,9 @@ class Certificate(ClaimSet):
     sweep : tuple
         For some other thresholds, from the lowest up: the threshold, and the hits and
         the misses among the rows that reach it. They are counts, and no guarantee.
-    method : {"pac-bayes", "test-set", "group-test-set", "out-of-bag"}
-        The theorem from which the bounds follow.
+    method : str
+        The theorem from which the bounds follow: "test-set", "group-test-set",
+        "pac-bayes", "single-draw", "gibbs-plus-variance" or "out-of-bag".
     risk_bound : float
         With probability 1 - `delta`, the error rate of ``predict`` is at most this.
     gibbs_bound : float or None
@@ -48,11 +49,14 @@ class Certificate(ClaimSet):
     delta : float
         The chance of failure, before it is divided among the candidates.
     kl : float
-        The divergence of the posterior from the prior.
+        The divergence of the posterior from the prior. For a single draw, it is the
+        log of their densities' ratio there, or 0 if that is negative.
     n_candidates, n_pooled : int
         How many priors, kernels, shifts or settings were on offer, and how many vote.
     shift : float
         The margin that a row needs to count as correct in a PAC-Bayes loss.
+    variance, n_unlabelled : float, int, or None
+        How often a draw differs from the vote, and on how many unlabelled rows.
     baseline_error : float or None
         The observed error rate of always guessing the commonest class.
     class_bounds : tuple of ClassBound

@@ -102,6 +102,8 @@ class ClaimSet:
     n_candidates: int = 1
     n_pooled: int = 1
     shift: float = 0.0
+    variance: float | None = None
+    n_unlabelled: int | None = None
     baseline_error: float | None = None
     class_bounds: tuple[ClassBound, ...] = ()
     further_claims: tuple[Claim, ...] = ()
@@ -152,6 +154,7 @@ class ClaimSet:
 def headline_figures(c: ClaimSet) -> dict[str, float]:
     """Return the figures that are attributes of a certificate."""
     names = "empirical_risk m delta kl n_candidates n_pooled shift baseline_error"
+    names += " variance n_unlabelled"
     return {n: v for n in names.split() if (v := getattr(c, n)) is not None}
 
 

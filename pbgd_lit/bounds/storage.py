@@ -31,7 +31,8 @@ _VERSION_2: Kinds = {
     **_VERSION_1,
     **dict.fromkeys(["doubts", "further_claims", "sweep"], (list,)),
     "goal_met": (bool, *_NOTHING),
-    "threshold": _NUMBER + _NOTHING,
+    **dict.fromkeys(["threshold", "variance"], _NUMBER + _NOTHING),
+    "n_unlabelled": (int, *_NOTHING),
     "threshold_label": (str, *_NOTHING),
 }
 

@@ -182,13 +182,15 @@ FIGURE_NAMES = {
     "delta": ("δ", "g"),
     "n_candidates": ("candidates paid for", ","),
     "n_pooled": ("settings pooled", ","),
-    "kl": ("KL from the prior", ".2f"),
+    "variance": ("variance", ".4f"),
+    "n_unlabelled": ("unlabelled rows", ","),
 }
 
 
 def named_figures(c: ClaimSet) -> dict[str, str]:
     """Return the figures that make up the bound, by their names in words."""
-    names = FIGURE_NAMES | {"m": (method_of(c.method).counted, ",")}
+    way = method_of(c.method)
+    names = FIGURE_NAMES | {"m": (way.counted, ","), "kl": (way.divergence, ".2f")}
     rows = {"method": c.method}
     for figure, value in next(error_claims(c)).figures.items():
         name, form = names.get(figure, (figure, "g"))

@@ -6,6 +6,7 @@
 __all__ = ['positive_values', 'candidate_kernels', 'Sample', 'tag_training_kernel', 'divide']
 
 # %% ../../nbs/2_linear/58_samples.ipynb #9bb009c9
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +65,10 @@ def _stump_ranges(ranges: Any, uncounted: Matrix | None) -> Any:
 
 # %% ../../nbs/2_linear/58_samples.ipynb #8ae91674
 def candidate_kernels(
-    options: Options, width: int, uncounted: Matrix | None
+    options: Options,
+    width: int,
+    uncounted: Matrix | None,
+    grid: Callable[[float], Floats],
 ) -> list[Kernel]:
     """List the kernels, from the options and the preprocessed uncounted rows."""
     name, gamma = options.kernel, options.gamma
@@ -83,7 +87,7 @@ def candidate_kernels(
             "grid that suits the rows and keeps the bound valid."
         )
     if gamma is None:
-        gamma = gamma_grid(width if uncounted is None else total_variance(uncounted))
+        gamma = grid(width if uncounted is None else total_variance(uncounted))
     degree = int(check_count("degree", options.degree))
     rule = "at least 0, or the kernel is not positive semi-definite"
     coef0 = float(checked("coef0", options.coef0, rule, lambda x: x >= 0))
@@ -125,6 +129,7 @@ def divide(
     y: Floats,
     n_uncounted: int | None,
     seed: int,
+    grid: Callable[[float], Floats] = gamma_grid,
 ) -> Sample:
     """Split the rows, and fit the preprocessor and list the kernels on one part."""
     m, preprocessor = len(y), preprocessor_of(options)
@@ -132,7 +137,7 @@ def divide(
         n_uncounted = 0 if preprocessor is None else reserve_size(m)
     uncounted, counted = random_split(m, n_uncounted, np.random.default_rng(seed))
     if preprocessor is None:
-        fitted, kernels = None, candidate_kernels(options, X.shape[1], None)
+        fitted, kernels = None, candidate_kernels(options, X.shape[1], None, grid)
         X = (
             tag_training_kernel(X)
             if options.kernel == "precomputed"
@@ -142,7 +147,7 @@ def divide(
         fitted = fit_preprocessor(preprocessor, take(X, uncounted), labels[uncounted])
         check_transform(fitted, X)
         seen = preprocess_rows(fitted, X, uncounted)
-        kernels = candidate_kernels(options, seen.shape[1], seen)
+        kernels = candidate_kernels(options, seen.shape[1], seen, grid)
     sample = Sample(X, y, uncounted, counted, fitted, kernels)
     if kernels[0].name in ("precomputed", "callable"):
         check_kernel(kernels[0], sample.part(np.arange(m))[0])

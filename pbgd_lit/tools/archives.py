@@ -24,11 +24,13 @@ from ..bounds.claim_sets import ClassBound
 from ..bounds.claims import Claim
 from ..checks.estimators import NumberedClasses
 from ..default_model.pooled import PooledKernels
+from ..linear.ellipsoids import Gaussian
 from ..linear.kernels import Kernel, Weights
 from ..linear.pbgd1 import PBGD1
 from ..linear.pbgd2 import PBGD2
 from ..linear.pbgd3 import PBGD3
 from ..linear.preprocessing import AutoPreprocessor
+from ..linear.self_certified import SelfCertifiedClassifier
 from ..linear.stumps import StumpBoost, Stumps
 from ..practice.certified import CertifiedClassifier
 from ..practice.goals import Goal
@@ -43,6 +45,7 @@ CLASSES: dict[str, type] = {
     "Claim": Claim,
     "ClassBound": ClassBound,
     "Cut": Cut,
+    "Gaussian": Gaussian,
     "Goal": Goal,
     "Kernel": Kernel,
     "LobagClassifier": LobagClassifier,
@@ -52,6 +55,7 @@ CLASSES: dict[str, type] = {
     "PBGD2": PBGD2,
     "PBGD3": PBGD3,
     "PooledKernels": PooledKernels,
+    "SelfCertifiedClassifier": SelfCertifiedClassifier,
     "StumpBoost": StumpBoost,
     "Stumps": Stumps,
     "SVMBag": SVMBag,
