@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['FOLDS', 'SMALL_TASKS', 'BENCHMARKS', 'race', 'inverse_against_brentq', 'svm_search', 'pbgd3_against_svm',
-           'pbgd2_against_svm', 'path_against_restarts', 'dense_linear', 'sparse_linear', 'curved_rows', 'landmark_fit',
-           'kernel_predict', 'benchmark', 'main']
+           'pbgd2_against_svm', 'draw_against_svm', 'path_against_restarts', 'dense_linear', 'sparse_linear',
+           'curved_rows', 'landmark_fit', 'kernel_predict', 'benchmark', 'main']
 
 # %% ../../nbs/experiments/13_speed_benchmarks.ipynb #f7c2448f
 import math
@@ -24,6 +24,8 @@ from sklearn.svm import SVC
 from ..bounds.arguments import Floats
 from ..bounds.kl import kl_inverse
 from ..checks.inputs import Labels
+from ..datasets import load_task
+from .baseline import SVM_CS, SVM_WIDTHS, standardiser
 from .germain import paper_split
 from pbgd_lit.experiments.measuring import (
     cpu_seconds,
@@ -38,6 +40,7 @@ from ..linear.optimisers import Optimiser
 from ..linear.pbgd1 import PBGD1
 from ..linear.pbgd2 import PBGD2
 from ..linear.pbgd3 import DEFAULT_CONSTANTS, PBGD3
+from ..linear.self_certified import SelfCertifiedClassifier
 
 # %% ../../nbs/experiments/13_speed_benchmarks.ipynb #8a02bb7f
 def race(
@@ -94,6 +97,18 @@ def pbgd2_against_svm(task: str) -> Record:
     return race(
         partial(PBGD2(preprocessor=None, random_state=0).fit, X, y),
         partial(svm_search(X).fit, X, y),
+    )
+
+# %% ../../nbs/experiments/13_speed_benchmarks.ipynb #fb87d1f1
+def draw_against_svm(case: str) -> Record:
+    """Time the default draw on a case such as "Adult, 500", which names its size."""
+    task, size = case.split(", ")
+    X, _, y, _ = load_task(task).split(0, n_train=int(size))
+    Z = standardiser().fit_transform(X)
+    grid = {"C": SVM_CS, "gamma": np.divide(SVM_WIDTHS, Z.shape[1])}
+    return race(
+        partial(SelfCertifiedClassifier(random_state=0).fit, X, y),
+        partial(GridSearchCV(SVC(), grid, cv=FOLDS).fit, Z, y),
     )
 
 # %% ../../nbs/experiments/13_speed_benchmarks.ipynb #da0e8b85
@@ -168,6 +183,10 @@ BENCHMARKS: dict[Callable[..., Record], tuple[Any, ...]] = {
     pbgd3_against_svm: SMALL_TASKS,
     path_against_restarts: SMALL_TASKS,
     pbgd2_against_svm: ("Mushroom",),
+    draw_against_svm: (
+        *(f"{task}, 500" for task in ("Letter:DvsO", "Waveform", "Adult")),
+        "Waveform, 5000",
+    ),
     dense_linear: (10_000, 100_000, 1_000_000),
     sparse_linear: ("PBGD1", "PBGD2"),
     landmark_fit: (20_000, 100_000, 200_000),

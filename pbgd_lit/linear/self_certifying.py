@@ -83,7 +83,7 @@ def learn_prior(kernel: Kernel, lesson: Lesson) -> Gaussian:
     (X, codes), standard = lesson.uncounted, lesson.standard(kernel)
     if len(codes) == 0:
         return standard
-    tradeoff = catoni_tradeoff(min(2 / (1 - lesson.share) ** 4, 300))
+    tradeoff = catoni_tradeoff(min(1.2 / (1 - lesson.share) ** 5, 300))
     span = primal_span(kernel, X)
     return learn_gaussian(span, codes, standard, tradeoff, lesson.n_directions)[0]
 
