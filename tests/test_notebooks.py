@@ -10,6 +10,7 @@ from pathlib import Path
 from textwrap import indent
 
 import nbformat
+import notebook_shell
 import pytest
 
 import pbgd_lit
@@ -29,8 +30,21 @@ def complaints(notebook):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_runs_in_a_jupyter_kernel(path):
-    execute(path)
+def test_notebook_runs(path):
+    if path.parent.name == "tutorials" or not notebook_shell.CAN_FORK:
+        execute(path)  # in a Jupyter kernel, as readers run them
+    else:
+        notebook_shell.run_in_new_process(path)
+
+
+@pytest.mark.skipif(not notebook_shell.CAN_FORK, reason="needs a fork server")
+def test_a_notebook_fails_on_an_error_and_leaves_no_names_behind(tmp_path):
+    for name, source in ("sets", "seen = 1"), ("reads", "seen"):
+        cells = [nbformat.v4.new_code_cell(source)]
+        nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / name)
+    notebook_shell.run_in_new_process(tmp_path / "sets")
+    with pytest.raises(RuntimeError, match="NameError"):
+        notebook_shell.run_in_new_process(tmp_path / "reads")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows has only TCP for kernels")

@@ -210,9 +210,11 @@ def is_consistent(c: ClaimSet) -> bool:
     spent, others = defaultdict(float, error=c.delta), other_claims(c)
     for claim in others:
         spent[claim.family] += claim.figures["delta"] if claim.figures["m"] else 0
+    used = method_of(c.method).figures
     rows = c.m + (c.threshold is not None)  # one may have set the threshold
     return (
         (due["gibbs_bound"] is None) == (c.gibbs_bound is None)
+        and all(n in used or not getattr(c, n) for n in ("kl", "n_unlabelled"))
         and all(claim.figures["m"] <= rows for claim in others)
         and goals_are_whole(others)
         and (c.n_candidates > c.m or not (c.sweep and c.threshold_label))

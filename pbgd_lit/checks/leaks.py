@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RANGES_FROM_ROWS', 'changes_left', 'echoes', 'giveaway_notes', 'are_extremes', 'warn_if_ranges_fit', 'are_among',
-           'refits_alike', 'share_rows']
+           'refits_alike']
 
 # %% ../../nbs/checks/03_leaks.ipynb #33edf8a7
 import warnings
@@ -145,15 +145,3 @@ def refits_alike(model: BaseEstimator, X: Table, y: Labels) -> bool:
     return bool(
         np.linalg.norm(again - own) < 0.01 * np.linalg.norm(own) / len(y) ** 0.5
     )
-
-# %% ../../nbs/checks/03_leaks.ipynb #130f7f40
-def share_rows(X: Table, other: Table) -> bool:
-    """Tell whether two numeric tables have more rows in common than chance allows."""
-    blend = np.random.default_rng(0).normal(size=X.shape[1])
-    # Unlike a dense product, a sparse one rounds a row alike wherever it stands.
-    prints = np.concatenate([sparse.csr_matrix(part) @ blend for part in (X, other)])
-    _, keys, counts = np.unique(prints, return_inverse=True, return_counts=True)
-    in_first = np.bincount(keys[: X.shape[0]], minlength=len(counts))[counts == 2]
-    share = X.shape[0] / len(keys)
-    split, chance = np.sum(in_first == 1), 2 * share * (1 - share)
-    return bool(split and bdtrc(split - 1, len(in_first), chance) < 1e-4)

@@ -74,7 +74,7 @@ def measure(
     if c.gibbs_bound is not None:
         share = c.delta / c.n_candidates
         found["gibbs_bound"] = kl_bound(c.empirical_risk, c.kl, c.m, share)
-    return found | {"kl": c.kl, "vacuous": int(c.vacuous), "doubts": len(c.doubts)}
+    return found | {"kl": c.kl, "vacuous": int(c.vacuous)}
 
 # %% ../../nbs/experiments/18_self_certified_study.ipynb #8cabc6fe
 VARIATIONS = "vote, blind prior, half the reserve", "vote, 300 directions"

@@ -27,7 +27,7 @@ def _angle(
     """Return cos - 1 and sin at a point under the ceiling, and its errors."""
     angle = 2 * np.pi * rng.random()
     low, high = angle - 2 * np.pi, angle
-    while True:  # the arc closes on the current point, which is under the ceiling
+    while high - low > 1e-12:
         back, out, errors = np.cos(angle) - 1, np.sin(angle), 0
         for i in range(len(margins)):
             errors += margins[i] + (back * own[i] + out * fresh[i]) <= 0
@@ -35,6 +35,7 @@ def _angle(
             return back, out, errors
         low, high = (angle, high) if angle < 0 else (low, angle)
         angle = low + (high - low) * rng.random()
+    return 0.0, 0.0, int(np.sum(margins <= 0))  # the arc has closed on the start
 
 # %% ../../nbs/2_linear/68_annealing.ipynb #6731ef02
 @compiled

@@ -48,7 +48,10 @@ def rbf(X: Matrix, Y: Matrix, gamma: float) -> Floats:
 # %% ../../nbs/2_linear/50_kernels.ipynb #c5cc5f3a
 def fourier_features(X: Matrix, frequencies: Floats, gamma: float) -> Floats:
     """Return features for the RBF kernel, from columns of standard normal numbers."""
-    angles = np.sqrt(2 * gamma) * (X @ frequencies)
+    with np.errstate(over="ignore", invalid="ignore"):
+        angles = np.sqrt(2 * gamma) * (X @ frequencies)
+    if not np.isfinite(angles).all():
+        raise ValueError("The RBF kernel overflows. Lower gamma, or scale X.")
     features = np.hstack([np.cos(angles), np.sin(angles)])
     features /= np.sqrt(frequencies.shape[1])
     return features

@@ -9,6 +9,7 @@ __all__ = ['Settings', 'shared_options', 'check_settings', 'prepare', 'check_unl
 # %% ../../nbs/2_linear/70_self_certified_estimator.ipynb #ef9bb40a
 import warnings
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -98,16 +99,18 @@ def check_settings(settings: Settings) -> None:
     check_choice("posterior", settings.posterior, "gaussian", "boltzmann")
     check_choice("deploy", settings.deploy, "draw", "vote")
     check_options(shared_options(settings))
+    check_choice("fit_intercept", settings.fit_intercept, True, False)
+    for name in "prior_fraction", "n_directions", "n_frequencies", "n_steps":
+        if not isinstance(value := getattr(settings, name), Real):
+            raise ValueError(f"{name} must be one number; got {value!r}.")
     share, rule = settings.prior_fraction, "a number from 0 to under 1"
     checked("prior_fraction", share, rule, lambda x: (x >= 0) & (x < 1))
-    boltzmann = settings.posterior == "boltzmann"
-    check_count("n_directions", settings.n_directions, least=int(boltzmann))
+    check_count("n_directions", settings.n_directions, least=0)
     check_count("n_frequencies", settings.n_frequencies)
     check_count("n_steps", settings.n_steps)
-    for name in "prior_fraction", "n_directions", "n_frequencies", "n_steps":
-        if np.ndim(value := getattr(settings, name)) or isinstance(value, str):
-            raise ValueError(f"{name} must be one number; got {value!r}.")
-    if boltzmann and settings.deploy == "vote":
+    if settings.posterior == "boltzmann" and settings.n_directions == 0:
+        raise ValueError("posterior='boltzmann' moves along n_directions, which is 0.")
+    if settings.posterior == "boltzmann" and settings.deploy == "vote":
         raise ValueError(
             "The Boltzmann posterior can be drawn from, but its vote cannot be "
             "computed. Use deploy='draw' or posterior='gaussian'."
@@ -201,11 +204,13 @@ class DrawOrVote(ClassifierMixin, BaseEstimator):
     @property
     def coef_(self) -> Floats:
         """The weights of the features."""
+        check_is_fitted(self, "weights_")
         return self.weights_.coef
 
     @property
     def intercept_(self) -> Floats:
         """The weights of the constant feature, or zeros."""
+        check_is_fitted(self, "weights_")
         return np.asarray(self.weights_.intercept)
 
 # %% ../../nbs/2_linear/70_self_certified_estimator.ipynb #651db360
@@ -217,8 +222,9 @@ class Fitting(Settings, DrawOrVote):
     def fit(self, X: Table, y: ArrayLike, X_unlabelled: Table | None = None) -> Self:
         """Learn a classifier and its `certificate_` from independent rows.
 
-        `X_unlabelled` holds further rows like those of X. They tighten a vote's bound,
-        and do not change its predictions.
+        `X_unlabelled` holds further rows like those of X. A hundred or more
+        tighten a vote's bound, and none change its predictions. A Pipeline would not
+        transform them, so give any steps as `preprocessor`.
         """
         check_settings(self)
         with all_or_nothing(self):

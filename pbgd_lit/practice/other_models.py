@@ -47,7 +47,7 @@ SEARCH_IS_DECLARED = (
 
 def _refuse_leaks(steps: list[BaseEstimator], model: BaseEstimator) -> None:
     """Raise an error if more than the weights was learnt from the rows."""
-    if isinstance(model, PBGD):
+    if isinstance(model, PBGD) or hasattr(model, "drawn_"):
         raise ValueError("This model already has its bound, in certificate_.")
     if hasattr(model, "best_estimator_"):
         raise ValueError(

@@ -103,6 +103,8 @@ def make_model(arguments: Namespace, libsvm: bool) -> BaseEstimator:
     options["preprocessor"] = UsedColumnsPreprocessor() if libsvm else "auto"
     if arguments.method == "lobag":
         return pbgd_lit.LobagClassifier(**options)
+    if arguments.method == "draw":
+        return pbgd_lit.SelfCertifiedClassifier(**options)
     return getattr(pbgd_lit, arguments.method.upper())(bound_on="predict", **options)
 
 # %% ../../nbs/tools/58_commands.ipynb #9c17b6c2

@@ -27,6 +27,9 @@ def model_in_words(model: BaseEstimator) -> str:
             f"The model is {name}: a majority vote of {voters:,} classifiers, each "
             "trained on its own random selection of the rows."
         )
+    if hasattr(model, "drawn_"):
+        which = "one classifier, drawn at random from" if model.drawn_ else "a vote of"
+        return f"The model is {name}: {which} the many that fit the rows well."
     if not hasattr(model, "holdout_rows_"):
         if not hasattr(model, "kernel"):
             return f"The model is a {name}."
@@ -89,7 +92,7 @@ def errors_in_words(model: BaseEstimator, X: Table, y: Labels) -> str:
 def evidence_in_words(c: Certificate) -> str:
     """Say, from a certificate alone, what its bounds rest on."""
     way = method_of(c.method)
-    if way.gibbs:
+    if "kl" in way.figures:
         return (
             "The guarantee rests on rows that the model learnt from, and allows for "
             "that."

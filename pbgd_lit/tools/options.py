@@ -209,9 +209,10 @@ def add_fit_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--method",
-        choices=["auto", "pbgd1", "pbgd2", "pbgd3", "lobag"],
+        choices=["auto", "pbgd1", "pbgd2", "pbgd3", "lobag", "draw"],
         default="auto",
-        help="auto, the default, trains on half the rows and certifies on the rest",
+        help="auto, the default, trains on half the rows and certifies on the rest; "
+        "draw learns from every row, for a looser bound",
     )
     add("--save", type=Path, metavar="MODEL", help="write the model to this file")
     add(

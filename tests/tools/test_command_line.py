@@ -71,7 +71,7 @@ def predictions(text):
     return [row["prediction"] for row in csv.DictReader(io.StringIO(text))]
 
 
-@pytest.mark.parametrize("method", ["auto", "pbgd1", "pbgd2", "pbgd3", "lobag"])
+@pytest.mark.parametrize("method", ["auto", "pbgd1", "pbgd2", "pbgd3", "lobag", "draw"])
 def test_fit_predict_verify(method, run):
     fit = run(
         f"fit rows.csv --method {method} --delta 0.1 --json --save m --report r.html"
@@ -299,7 +299,7 @@ def test_help_imports_nothing_heavy():
     assert not re.search("numpy|pandas|sklearn", done.stderr)
 
 
-@pytest.mark.parametrize("method", ["auto", "pbgd1", "pbgd2", "pbgd3", "lobag"])
+@pytest.mark.parametrize("method", ["auto", "pbgd1", "pbgd2", "pbgd3", "lobag", "draw"])
 @pytest.mark.parametrize("options", ["--json", "--json --missing 0"])
 def test_features_of_counted_rows_alone_change_nothing(options, method, run):
     """New rows lose the indices that a LIBSVM file lacks, so counted rows must too."""
@@ -330,7 +330,7 @@ def test_predict_reads_cells_as_fit_did(run):
     assert predictions(run("predict m t.csv").out) == y.tolist()
 
 
-@pytest.mark.parametrize("method", ["auto", "pbgd1", "pbgd2", "pbgd3", "lobag"])
+@pytest.mark.parametrize("method", ["auto", "pbgd1", "pbgd2", "pbgd3", "lobag", "draw"])
 def test_a_column_that_a_counted_row_typed_is_named(method, run):
     def assumed(word_at, options=""):
         grades = ["3+" if n == word_at else str(n % 3) for n in range(80)]

@@ -105,7 +105,14 @@ def test_files_of_every_release_still_open(stored, capsys):
 
 
 STORED_CLASSES = sorted(Path(__file__).parents[1].glob("stored/*/classes/*.skops"))
-NEWER_THAN_ANY_RELEASE = {"Claim", "Cut", "Goal", "NumberedClasses"}
+NEWER_THAN_ANY_RELEASE = {
+    "Claim",
+    "Cut",
+    "Gaussian",
+    "Goal",
+    "NumberedClasses",
+    "SelfCertifiedClassifier",
+}
 
 
 @pytest.mark.parametrize("stored", STORED_CLASSES, ids=lambda path: path.stem)
