@@ -23,7 +23,7 @@ def copying(first: Floats, second: Floats) -> tuple[bool, bool]:
         a, b = (
             np.bincount(part, minlength=len(keys)) > 0 for part in np.split(dealt, [m])
         )
-        return np.sum(a & b), -np.sum(b)
+        return int(np.sum(a & b)), -int(np.sum(b))
 
     rng = np.random.default_rng(0)
     chance = np.array([counts(rng.permutation(keys)) for _ in range(50)])
@@ -43,10 +43,6 @@ def unlabelled_doubts(X: Matrix, unlabelled: Matrix) -> tuple[str, ...]:
             "X_unlabelled repeats rows of X, on which the vote seems steadier than it "
             "is. Give it only rows that are not in X.",
         )
-    if copied:
-        return (
-            "X_unlabelled holds copies, which are not independent rows. Drop them.",
-        )
     # Single precision keeps equal rows tied, however their sums were rounded.
     pairs = zip(first.astype(np.float32), second.astype(np.float32), strict=True)
     if any(ks_2samp(a, b, method="asymp").pvalue < 1e-5 for a, b in pairs):
@@ -55,5 +51,9 @@ def unlabelled_doubts(X: Matrix, unlabelled: Matrix) -> tuple[str, ...]:
             "source, "
             "in the same form: a Pipeline does not transform it, but `preprocessor` "
             "does.",
+        )
+    if copied:
+        return (
+            "X_unlabelled holds copies, which are not independent rows. Drop them.",
         )
     return ()

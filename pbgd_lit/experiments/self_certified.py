@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
@@ -98,7 +97,8 @@ def split_of(task: str, size: int | None, seed: int) -> Any:
 
 def study_cell(method: str, task: str, size: int | None, seed: int) -> list[Record]:
     """Run one method on one split; a size of None is the paper's."""
-    return [measure(method, *split_of(task, size, seed), seed)]
+    X, X_test, y, y_test = split_of(task, size, seed)
+    return [measure(method, X, X_test, y, y_test, seed)]
 
 # %% ../../nbs/experiments/18_self_certified_study.ipynb #76483adc
 def study_cells(tasks: list[str]) -> list[Record]:

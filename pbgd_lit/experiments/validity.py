@@ -97,7 +97,7 @@ def make_world(name: str) -> World:
         return World(rng.normal(size=(n, 100)), np.full(n, 0.5), np.arange(n), 60)
     if name == "many columns":
         points = rng.normal(size=(4 * n, 100))
-        return World(points, 1.0 * (points[:, 0] > 0), np.arange(4 * n), 200)
+        return World(points, (points[:, 0] > 0).astype(float), np.arange(4 * n), 200)
     share, gap = 0.05 if name == "5% positives" else 0.5, 2.5
     points = rng.normal(size=(n, 5))
     points[:, 0] += gap * ((np.arange(n) < share * n) - 0.5)

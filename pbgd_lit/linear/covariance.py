@@ -13,14 +13,20 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
-from scipy.linalg import LinAlgError, cholesky, qr, solve_triangular
+from scipy.linalg import LinAlgError, cholesky, solve_triangular
 from scipy.special import log_softmax, ndtr
 
 from ..bounds.arguments import Floats
 from ..checks.inputs import Rows
 from .coordinates import Span
 from .descent import lbfgs
-from .ellipsoids import Gaussian, Whitened, score_deviations, whiten
+from pbgd_lit.linear.ellipsoids import (
+    Gaussian,
+    Whitened,
+    orthonormal,
+    score_deviations,
+    whiten,
+)
 from .gaussian import normalise
 from pbgd_lit.linear.objectives import (
     PEAK,
@@ -66,8 +72,8 @@ def main_directions(rows: Span, n: int) -> Floats:
     """Return up to n orthonormal directions that hold most of the rows' length."""
     m = len(rows.scale)
     mixtures = np.random.default_rng(0).normal(size=(min(n, m, rows.dimension), m))
-    rough = qr(rows.combine(mixtures).T, mode="economic")[0].T
-    return np.asarray(qr(rows.combine(rows.project(rough)).T, mode="economic")[0].T)
+    rough = orthonormal(rows.combine(mixtures))
+    return orthonormal(rows.combine(rows.project(rough)))
 
 # %% ../../nbs/2_linear/67_covariance_descent.ipynb #81c96a8f
 class Place(NamedTuple):

@@ -99,7 +99,8 @@ def check_settings(settings: Settings) -> None:
     check_choice("posterior", settings.posterior, "gaussian", "boltzmann")
     check_choice("deploy", settings.deploy, "draw", "vote")
     check_options(shared_options(settings))
-    check_choice("fit_intercept", settings.fit_intercept, True, False)
+    if settings.fit_intercept not in (True, False):
+        raise ValueError("fit_intercept must be True or False.")
     for name in "prior_fraction", "n_directions", "n_frequencies", "n_steps":
         if not isinstance(value := getattr(settings, name), Real):
             raise ValueError(f"{name} must be one number; got {value!r}.")
@@ -130,7 +131,9 @@ def prepare(
         )
     reserve = 0 if preprocessor_of(options) is None else reserve_size(m)
     n_uncounted = max(reserve, int(settings.prior_fraction * m))
-    sample = divide(options, X, labels, codes * 1.0, n_uncounted, seed, wide_gammas)
+    sample = divide(
+        options, X, labels, codes.astype(float), n_uncounted, seed, wide_gammas
+    )
     counted, _ = sample.part(sample.counted)
     uncounted = sample.part(sample.uncounted)[0] if n_uncounted else counted[:0]
     parts = (uncounted, codes[sample.uncounted]), (counted, codes[sample.counted])
@@ -183,9 +186,8 @@ class DrawOrVote(ClassifierMixin, BaseEstimator):
     def predict(self, X: Table) -> Labels:
         """Return the classes whose error rate `risk_bound` bounds."""
         scores = self.decision_function(X)
-        return self.classes_[
-            scores.argmax(axis=1) if scores.ndim > 1 else 1 * (scores > 0)
-        ]
+        best = scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(int)
+        return np.asarray(self.classes_[best])
 
     @available_if(_votes)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Table) -> Floats:

@@ -33,7 +33,7 @@ from .searches import for_each_kernel
 # %% ../../nbs/2_linear/69_self_certifying.ipynb #db5991b3
 def wide_gammas(d: float) -> Floats:
     """Return the default values of gamma, for rows of total variance d."""
-    return np.array([1 / 256, 1 / 32, 1 / 4, 2, 16]) / (2 * d)
+    return np.asarray(np.array([1 / 256, 1 / 32, 1 / 4, 2, 16]) / (2 * d))
 
 
 def with_listed_features(
@@ -159,13 +159,14 @@ def draw_certificate(
     learnt: Learnt, wrong: Mask, log_ratio: float, **common: Any
 ) -> Certificate:
     """Certify one drawn classifier from its errors on the counted rows."""
+    common["assumptions"] = (DRAWN_ONCE, *common.get("assumptions", ()))
     return Certificate.issue(
         "single-draw",
         empirical_risk=wrong.mean(),
         m=len(wrong),
         kl=max(log_ratio, 0.0),
         n_candidates=learnt.n_candidates,
-        **common | {"notes": (DRAWN_ONCE, *common.get("notes", ()))},
+        **common,
     )
 
 # %% ../../nbs/2_linear/69_self_certifying.ipynb #036da620

@@ -103,7 +103,7 @@ def test_unlabelled_rows_tighten_the_bound_and_change_nothing_else():
         (np.vstack([X, X]), "repeats rows of X"),
         (np.vstack([X_NEW, X]), "repeats rows of X"),
         (X[np.random.default_rng(0).integers(150, size=1500)], "repeats rows of X"),
-        (np.tile(X_NEW[:3], (500, 1)), "holds copies"),
+        (np.tile(X_NEW[:3], (500, 1)), "is not distributed like X"),
         (np.vstack([X_NEW, X_NEW]), "holds copies"),
         (100 * X_NEW, "is not distributed like X"),
         (np.exp(X_NEW), "is not distributed like X"),

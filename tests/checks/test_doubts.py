@@ -26,6 +26,7 @@ from pbgd_lit import (
     Certificate,
     CertifiedClassifier,
     LobagClassifier,
+    SelfCertifiedClassifier,
     certify,
     certify_holdout,
     load_model,
@@ -88,6 +89,7 @@ WAYS = {
     "certify": lambda X, y: certify(LogisticRegression().fit(X, y), X, y),
     "PBGD1": fitted(PBGD1(kernel="linear")),
     "PBGD2": fitted(PBGD2(gamma=0.1)),
+    "draw": fitted(SelfCertifiedClassifier("linear")),
     "PBGD3": fitted(PBGD3(gamma=0.1, C=1)),
     "Lobag": fitted(LobagClassifier(param_grid={"C": [1]}, n_estimators=30)),
 }

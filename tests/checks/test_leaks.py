@@ -23,6 +23,7 @@ from pbgd_lit import (
     PBGD3,
     CertifiedClassifier,
     LobagClassifier,
+    SelfCertifiedClassifier,
     StumpBoost,
     Stumps,
     bias_variance,
@@ -59,6 +60,7 @@ USES = {
     "PBGD1": lambda s: PBGD1(kernel="linear", preprocessor=s).fit(X, Y),
     "PBGD2": lambda s: PBGD2(gamma=0.1, preprocessor=s).fit(X, Y),
     "PBGD3": lambda s: PBGD3(gamma=0.1, C=1, preprocessor=s).fit(X, Y),
+    "draw": lambda s: SelfCertifiedClassifier("linear", preprocessor=s).fit(X, Y),
     "prior": lambda s: PBGD1(prior=piped(s).fit(*rows(1))).fit(X, Y),
     "Lobag": lambda s: LobagClassifier(SVC(), n_estimators=25, preprocessor=s).fit(
         X, Y
@@ -161,6 +163,7 @@ RANGED = {
     "PBGD1": lambda r, X: PBGD1(kernel="stumps", ranges=r).fit(X, Y),
     "PBGD2": lambda r, X: PBGD2(kernel="stumps", ranges=r).fit(X, Y),
     "PBGD3": lambda r, X: PBGD3(kernel="stumps", ranges=r, C=1).fit(X, Y),
+    "draw": lambda r, X: SelfCertifiedClassifier("stumps", ranges=r).fit(X, Y),
     "sparse": lambda r, X: PBGD1(kernel="stumps", ranges=r).fit(
         sparse.csr_matrix(X), Y
     ),

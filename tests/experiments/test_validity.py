@@ -36,6 +36,7 @@ def test_no_certificate_is_false_too_often(method):
     [
         ("prior fitted on the counted rows", 6),
         ("groups ignored", 6),
+        ("density ratio left out", 6),
         ("columns chosen before the split", 20),
     ],
 )
