@@ -297,6 +297,7 @@ class SelfCertifiedClassifier(Fitting):
     prior_fraction : float
         The share of the rows, drawn at random, on which the prior is learnt. The
         preprocessor's rows cannot be counted anyway, so the prior always has those.
+        With many classes, 0.5 gives a much tighter bound.
     preprocessor : "auto", transformer or None
         As for `PBGD1`. It is fitted on the prior's rows, which are then at least a
         tenth (5 to 10,000 rows). None uses X as given.
