@@ -24,6 +24,7 @@ from .linear.pbgd3 import PBGD3 as PBGD3
 from .linear.plots import plot_bound_against_norm as plot_bound_against_norm
 from .linear.plots import plot_boundary as plot_boundary
 from .linear.plots import plot_margins as plot_margins
+from .linear.preprocessing import AutoPreprocessor as AutoPreprocessor
 from .linear.self_certified import SelfCertifiedClassifier as SelfCertifiedClassifier
 from .linear.stumps import StumpBoost as StumpBoost
 from .linear.stumps import Stumps as Stumps

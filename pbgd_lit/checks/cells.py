@@ -6,7 +6,6 @@
 __all__ = ['as_times', 'as_codes', 'Cells', 'sparse_cells', 'frame_cells', 'cells_of', 'row_hashes', 'row_keys']
 
 # %% ../../nbs/checks/53_cells.ipynb #061b56a5
-import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,6 +20,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from ..bounds.arguments import Floats
+from .dates import Readings, looks_dated, only_times
 from .inputs import Rows, Table, as_pandas, is_sparse
 
 # %% ../../nbs/checks/53_cells.ipynb #e69d02d9
@@ -30,10 +30,12 @@ def as_times(column: pd.Series) -> Floats | None:
         first = next(
             (cell for cell in islice(column.array, 50) if pd.notna(cell) is True), ""
         )
-        if not re.match(r"\d{4}[-/]\d\d", str(first)):
+        if not looks_dated(str(first)):
             return None
-        text = column.astype(str)
-        column = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+        readings = Readings.of(column.astype(str).fillna(""))
+        if only_times(dates := readings.chosen(readings.evidence())):
+            return None
+        column = pd.Series(dates)
     if column.isna().mean() > 0.5:
         return None
     column = column.dt.as_unit("us")  # nanoseconds span only 292 years

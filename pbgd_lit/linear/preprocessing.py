@@ -11,18 +11,21 @@ __all__ = ['LIMIT', 'MOST_CATEGORIES', 'SCALED_ON_THESE_ROWS', 'FROZEN_PART', 'r
 import warnings
 from collections.abc import Hashable
 from copy import deepcopy
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_array, gen_batches
+from sklearn.utils import Tags, check_array, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..bounds.arguments import Floats
+from ..checks.dates import Dates, Readings, looks_dated
 from ..checks.estimators import parts_of
 from pbgd_lit.checks.inputs import (
     Labels,
@@ -34,6 +37,7 @@ from pbgd_lit.checks.inputs import (
     own_copy,
     take,
 )
+from .encoding import CALENDAR, Vocabulary, calendar, is_free_text
 
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #5ae1a4e3
 def reserve_size(m: int) -> int:
@@ -82,6 +86,51 @@ def _as_categories(column: pd.Series) -> list[str]:
         "" if gap else _as_text(v)
         for v, gap in zip(column.tolist(), column.isna().tolist(), strict=True)
     ]
+
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #7fb8ea87
+def _kind(column: pd.Series) -> str:
+    """Tell whether a column holds numbers, dates, free text or categories."""
+    if column.dtype.kind == "M":
+        return "dates"
+    if _is_numeric(column):
+        return "numbers"
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "categories"
+    cells = [cell for cell in _as_categories(column) if cell]
+    if any(map(looks_dated, cells[:5])):
+        readings = Readings.of(cells)
+        if np.isnat(readings.chosen(readings.evidence())).mean() < 0.1:
+            return "dates"
+        if not np.isnat(readings.day_first).any():
+            warnings.warn(
+                f"The dates in column {column.name!r} may have the day or the month "
+                "first, and were taken as categories. Convert them with "
+                "pandas.to_datetime.",
+                stacklevel=2,
+            )
+            return "categories"
+    return "text" if is_free_text(cells) else "categories"
+
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #4fbfc340
+def _day_first(column: pd.Series) -> bool | None:
+    typed = column.dtype.kind == "M"
+    return None if typed else Readings.of(_as_categories(column)).evidence()
+
+
+def _as_dates(column: pd.Series, day_first: bool | None) -> Dates:
+    """Return a column as dates in UTC. A cell that is no date becomes a gap."""
+    if column.dtype.kind == "M":
+        utc = pd.to_datetime(column, utc=True).dt.tz_localize(None)
+        return np.asarray(utc, dtype="datetime64[us]")
+    cells = np.array(_as_categories(column), dtype=object)
+    dates = Readings.of(cells).chosen(day_first)
+    if len(unread := cells[np.isnat(dates) & (cells != "")]):
+        warnings.warn(
+            f"Column {column.name!r} holds {unread[0]!r}, which is not a date like "
+            "those that were fitted on, and was taken as a gap.",
+            stacklevel=2,
+        )
+    return dates
 
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #5652d08f
 def _numeric_block(X: Table, columns: Rows) -> Floats:
@@ -160,48 +209,124 @@ def _sparse_scale(X: Table) -> Floats:
     seen = largest > 0
     return np.where(seen, largest, np.median(largest[seen]) if seen.any() else 1.0)
 
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #2f632ef8
+def _positions(frame: pd.DataFrame) -> list[Rows]:
+    """Return the columns of numbers, of dates, of categories and of free text."""
+    kinds = np.array(
+        [
+            "numbers" if dtype.kind in "biuf" else _kind(frame.iloc[:, j])
+            for j, dtype in enumerate(frame.dtypes)
+        ]
+    )
+    return [
+        np.flatnonzero(kinds == kind)
+        for kind in ("numbers", "dates", "categories", "text")
+    ]
+
+
+def _beside_text(fitted: Any, numbers: Floats, frame: pd.DataFrame) -> Any:
+    """Append the categories, and then the words, which make the result sparse."""
+    pairs = zip(fitted.text_, fitted.categories_, strict=True)
+    dense = np.hstack([numbers, *(_one_hot(frame.iloc[:, j], c) for j, c in pairs)])
+    words = [
+        vocabulary.scores(_as_categories(frame.iloc[:, j]))
+        for j, vocabulary in zip(fitted.free_text_, fitted.vocabularies_, strict=True)
+    ]
+    return sparse.hstack([sparse.csr_matrix(dense), *words], "csr") if words else dense
+
+# %% ../../nbs/2_linear/52_preprocessing.ipynb #ecf842b2
+def _feature_names(fitted: Any, given: Any) -> list[str]:
+    """Name each feature after its column, and its part of that column."""
+    numbered = [f"x{j}" for j in range(fitted.n_features_in_)]
+    names = list(getattr(fitted, "feature_names_in_", numbered))
+    if given is not None and len(names := list(given)) != len(numbered):
+        raise ValueError(f"input_features should have length equal to {len(numbered)}.")
+    if fitted.sparse_:
+        return names
+    columns = [*fitted.dates_, *fitted.text_, *fitted.free_text_]
+    words = [vocabulary.words for vocabulary in fitted.vocabularies_]
+    parts = [CALENDAR] * len(fitted.dates_) + fitted.categories_ + words
+    return [names[j] for j in fitted.numeric_] + [
+        f"{names[j]}_{part}"
+        for j, some in zip(columns, parts, strict=True)
+        for part in some
+    ]
+
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #713a10cf
+@dataclass(kw_only=True, eq=False, repr=False)
 class AutoPreprocessor(TransformerMixin, BaseEstimator):
-    """Scale numbers, encode categories and fill gaps: `preprocessor="auto"`."""
+    """Turn a raw table into numbers, as `preprocessor="auto"` does.
+
+    Numbers are standardised and their gaps filled. Categories are one-hot encoded. A
+    date gives its time, month, day, weekday and hour, and free text gives TF-IDF. A
+    column of pandas' categorical type is always categories. No label is used.
+
+    Parameters
+    ----------
+    clip : bool, default=True
+        Whether to clip standardised numbers to ±4. Trees do better without.
+    max_words : int, default=50000
+        The most words to keep from each column of free text.
+    dense : bool, default=False
+        Whether to return an array even for free text or sparse input, which otherwise
+        give a sparse matrix.
+    """
+
+    clip: bool = True
+    max_words: int = 50_000
+    dense: bool = False
 
     def fit(self, X: Table, y: object = None) -> Self:
-        """Learn the scales and categories from these rows."""
+        """Learn each column's kind, and its scale, categories or words."""
         X = check_table(self, X, reset=True)
-        self.sparse_, self.limit_ = is_sparse(X), LIMIT
+        self.sparse_, self.limit_ = is_sparse(X), LIMIT if self.clip else 1e30
         if self.sparse_:
             self.scale_ = _sparse_scale(X)
             return self
         frame = pd.DataFrame(X)
-        numeric = np.array(
-            [
-                d.kind in "biuf" or _is_numeric(frame.iloc[:, j])
-                for j, d in enumerate(frame.dtypes)
-            ]
-        )
-        self.numeric_, self.text_ = np.flatnonzero(numeric), np.flatnonzero(~numeric)
-        self.centre_, self.scale_ = _centre_and_scale(_numeric_block(X, self.numeric_))
+        self.numeric_, self.dates_, self.text_, self.free_text_ = _positions(frame)
+        self.day_first_ = [_day_first(frame.iloc[:, j]) for j in self.dates_]
+        self.centre_, self.scale_ = _centre_and_scale(self._numbers(X))
         self.categories_ = [_commonest(frame.iloc[:, j]) for j in self.text_]
+        self.vocabularies_ = [
+            Vocabulary.of(_as_categories(frame.iloc[:, j]), self.max_words)
+            for j in self.free_text_
+        ]
         return self
 
     def transform(self, X: Table) -> Any:
-        """Return the rows as floats: the numeric columns, then the categories."""
+        """Return the rows as floats: numbers, dates, categories and then words."""
         check_is_fitted(self)
         X = check_table(self, X, reset=False)
         if self.sparse_:
             X = _sparse_copy(X)
             X.data = _standardise(X.data, 0.0, self.scale_[X.indices], self.limit_)
-            return X
+            return X.toarray() if self.dense else X
         X = as_dense(X)  # centring fills it in
-        numbers = _standardise(
-            _numeric_block(X, self.numeric_), self.centre_, self.scale_, self.limit_
-        )
-        if not self.categories_:
+        numbers = _standardise(self._numbers(X), self.centre_, self.scale_, self.limit_)
+        if not (self.categories_ or self.vocabularies_):
             return numbers
-        frame = pd.DataFrame(X)
-        pairs = zip(self.text_, self.categories_, strict=True)
-        return np.hstack(
-            [numbers, *(_one_hot(frame.iloc[:, j], names) for j, names in pairs)]
-        )
+        features = _beside_text(self, numbers, pd.DataFrame(X))
+        return as_dense(features) if self.dense else features
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Name the columns that `transform` returns."""
+        check_is_fitted(self)
+        return np.array(_feature_names(self, input_features), dtype=object)
+
+    def _numbers(self, X: Table) -> Floats:
+        dates = [
+            calendar(_as_dates(pd.DataFrame(X).iloc[:, j], day_first))
+            for j, day_first in zip(self.dates_, self.day_first_, strict=True)
+        ]
+        numbers = _numeric_block(X, self.numeric_)
+        return np.hstack([numbers, *dates]) if dates else numbers
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
 
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #a27ebbc3
 def fit_preprocessor(preprocessor: Any, X: Table, y: Labels) -> Any:
@@ -209,7 +334,7 @@ def fit_preprocessor(preprocessor: Any, X: Table, y: Labels) -> Any:
     if preprocessor is None:
         return None
     if isinstance(preprocessor, str) and preprocessor == "auto":
-        return AutoPreprocessor().fit(X)
+        return AutoPreprocessor().set_output(transform="default").fit(X)
     if not (hasattr(preprocessor, "fit") and hasattr(preprocessor, "transform")):
         raise ValueError(
             f"preprocessor must be 'auto', None or a transformer; got {preprocessor!r}."

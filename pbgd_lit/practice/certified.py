@@ -38,7 +38,7 @@ from pbgd_lit.checks.inputs import (
     take,
 )
 from ..checks.leaks import warn_if_ranges_fit
-from ..default_model.pooled import PooledKernels
+from ..default_model.blend import Blend
 from ..linear.preprocessing import frozen_notes, looks_scaled
 from .goals import Goals, as_goals
 from .holdout import judge
@@ -205,7 +205,7 @@ def train_and_certify(
 ) -> Certified:
     """Split the rows, train on one part and certify on the other."""
     rng = make_generator(options.random_state)
-    default = PooledKernels(n_jobs=options.n_jobs, verbose=options.verbose)
+    default = Blend(n_jobs=options.n_jobs, verbose=options.verbose)
     estimator = default if options.estimator is None else options.estimator
     model = fresh_copy(estimator, int(rng.integers(2**31 - 1)))
     m = X.shape[0] if hasattr(X, "shape") else len(X)
@@ -255,8 +255,8 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
     Parameters
     ----------
     estimator : classifier or None, default=None
-        Any scikit-learn classifier, pipeline or search; a copy is fitted. None pools
-        several kernel classifiers, and takes text columns, gaps and sparse input. A
+        Any scikit-learn classifier, pipeline or search; a copy is fitted. None blends
+        kernels and trees, and takes categories, dates, text, gaps and sparse input. A
         ``FrozenEstimator`` is certified as it is.
     holdout : float or int, default=0.5
         The share, or the number, of rows to hold out; of groups, if there are groups.

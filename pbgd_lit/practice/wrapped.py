@@ -30,7 +30,7 @@ from pbgd_lit.checks.inputs import (
     own_copy,
     take,
 )
-from ..default_model.pooled import PooledKernels
+from ..default_model.blend import Blend
 from .scoring import Cut
 
 # %% ../../nbs/5_practice/52_wrapped_models.ipynb #9d1459d2
@@ -136,7 +136,7 @@ class WrappedModel(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        model = PooledKernels() if self.estimator is None else self.estimator
+        model = Blend() if self.estimator is None else self.estimator
         if hasattr(model, "__sklearn_tags__"):
             tags.input_tags = get_tags(model).input_tags
         return tags

@@ -16,6 +16,8 @@ from types import FunctionType, ModuleType
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
+import numpy as np
+
 from ..bagging.bags import ModelBag, Voter
 from ..bagging.lobag import LobagClassifier
 from ..bagging.svms import SVMBag, SVMKernel
@@ -23,8 +25,12 @@ from ..bounds.certificate import Certificate
 from ..bounds.claim_sets import ClassBound
 from ..bounds.claims import Claim
 from ..checks.estimators import NumberedClasses
-from ..default_model.pooled import PooledKernels
+from ..default_model.blend import Blend, Part
+from ..default_model.candidates import Linear, View
+from ..default_model.pooled import KernelSum, PooledKernels
+from ..default_model.trees import Trees
 from ..linear.ellipsoids import Gaussian
+from ..linear.encoding import Vocabulary
 from ..linear.kernels import Kernel, Weights
 from ..linear.pbgd1 import PBGD1
 from ..linear.pbgd2 import PBGD2
@@ -40,6 +46,7 @@ from .unseen import UsedColumnsKernels, UsedColumnsPreprocessor
 # %% ../../nbs/tools/60_model_archives.ipynb #bff62b5a
 CLASSES: dict[str, type] = {
     "AutoPreprocessor": AutoPreprocessor,
+    "Blend": Blend,
     "Certificate": Certificate,
     "CertifiedClassifier": CertifiedClassifier,
     "Claim": Claim,
@@ -48,9 +55,12 @@ CLASSES: dict[str, type] = {
     "Gaussian": Gaussian,
     "Goal": Goal,
     "Kernel": Kernel,
+    "KernelSum": KernelSum,
+    "Linear": Linear,
     "LobagClassifier": LobagClassifier,
     "ModelBag": ModelBag,
     "NumberedClasses": NumberedClasses,
+    "Part": Part,
     "PBGD1": PBGD1,
     "PBGD2": PBGD2,
     "PBGD3": PBGD3,
@@ -60,8 +70,11 @@ CLASSES: dict[str, type] = {
     "Stumps": Stumps,
     "SVMBag": SVMBag,
     "SVMKernel": SVMKernel,
+    "Trees": Trees,
     "UsedColumnsKernels": UsedColumnsKernels,
     "UsedColumnsPreprocessor": UsedColumnsPreprocessor,
+    "View": View,
+    "Vocabulary": Vocabulary,
     "Voter": Voter,
     "Weights": Weights,
 }
@@ -147,7 +160,8 @@ def upgrade_version_1(model: object) -> None:
     """Give a model's parts the constants by which release 0.1 predicted."""
     for part in objects_in(model):
         if isinstance(part, AutoPreprocessor) and hasattr(part, "sparse_"):
-            part.limit_ = 4.0
+            part.limit_, part.day_first_, part.vocabularies_ = 4.0, [], []
+            part.dates_ = part.free_text_ = np.array([], dtype=int)
         if isinstance(part, PooledKernels) and hasattr(part, "dual_coef_"):
             part.kernels_ = (
                 *(("rbf", gamma) for gamma in (1 / 16, 1 / 4, 1.0, 2.0, 4.0, 8.0)),

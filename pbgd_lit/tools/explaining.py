@@ -14,6 +14,7 @@ from ..bounds.certificate import Certificate
 from ..bounds.claims import method_of
 from ..bounds.wording import confidence
 from ..checks.inputs import Labels, Rows, Table, take
+from ..default_model.blend import Blend
 from ..default_model.pooled import PooledKernels
 
 # %% ../../nbs/tools/61_plain_words.ipynb #c204819a
@@ -37,10 +38,15 @@ def model_in_words(model: BaseEstimator) -> str:
         how = alike if model.kernel == "rbf" else adds
         return f"The model is {name}, of Germain et al. (2009). It {how}."
     if isinstance(model.estimator_, PooledKernels):
-        return (
-            f"The model is the default of pbgd_lit. It {alike}, averaging over several "
-            "measures of nearness."
-        )
+        return f"The model is a pool of kernel classifiers. It {alike}."
+    if isinstance(model.estimator_, Blend):
+        ways = {
+            "trees": "adds up the answers of many small decision trees",
+            "linear": "gives each word or column a weight",
+        }
+        used = [name for name, weight in model.estimator_.weights_.items() if weight]
+        how = dict.fromkeys(ways.get(name, alike) for name in used)
+        return f"The model is the default of pbgd_lit. It {'. It also '.join(how)}."
     if isinstance(inner := model.estimator_, FrozenEstimator):
         return f"The model is a {type(inner.estimator).__name__}, trained beforehand."
     return f"The model is a {type(inner).__name__}."
