@@ -7,6 +7,7 @@ __all__ = ['Function', 'compiled']
 
 # %% ../../nbs/checks/54_compiling.ipynb #c1d8c2cf
 from collections.abc import Callable
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 from numba import njit
@@ -18,8 +19,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def compiled(function: Function) -> Function:
     """Compile a function on first use, and keep the result on disk where possible."""
     options: Any = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc"}}
-    cache = function.__module__ != "__main__"
     try:
-        return cast(Function, njit(cache=cache, **options)(function))
+        loop: Any = njit(cache=function.__module__ != "__main__", **options)(function)
     except RuntimeError:  # there is no folder in which the cache can be written
-        return cast(Function, njit(**options)(function))
+        loop = njit(**options)(function)
+    if load_or_compile := getattr(loop, "compile", None):  # unless Numba is turned off
+
+        def despite_damage(signature: Any) -> Any:
+            try:
+                return load_or_compile(signature)
+            except (EOFError, UnpicklingError):
+                loop.recompile()  # which empties the cache
+                return load_or_compile(signature)
+
+        loop.compile = despite_damage
+    return cast(Function, loop)

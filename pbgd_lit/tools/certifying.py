@@ -27,12 +27,14 @@ from ..practice.requests import Request
 from ..practice.thresholds import steering
 from pbgd_lit.tools.commands import (
     GOAL_NOT_MET,
+    as_fitted,
     check_outputs,
     naming,
     open_model,
     reading_options,
     say,
 )
+from .describing import file_fact, laid_out
 from .explaining import evidence_in_words
 from .files import write_atomically
 from .goal_options import class_of, costs_of, goals_of
@@ -51,11 +53,11 @@ from pbgd_lit.tools.prediction_files import (
     other_columns,
     read_subgroups,
 )
-from .text import Reading
+from .text import Options, taking_notes
 
 # %% ../../nbs/tools/66_certify_command.ipynb #ace9e221
 def request_of(
-    arguments: Namespace, sheet: Sheet, classes: list[Hashable], reading: Reading
+    arguments: Namespace, sheet: Sheet, classes: list[Hashable], options: Options
 ) -> Request:
     """Collect the goals, and the columns that the options name."""
     groups, by, old = (
@@ -66,14 +68,14 @@ def request_of(
     )
     return Request(
         arguments.delta,
-        goals_of(arguments, classes, reading),
-        None if groups is None else read_groups(groups, reading),
-        None if by is None else read_subgroups(by, reading),
-        costs_of(arguments, classes, reading),
+        goals_of(arguments, classes, options),
+        None if groups is None else read_groups(groups, options),
+        None if by is None else read_subgroups(by, options),
+        costs_of(arguments, classes, options),
         arguments.seed,
-        None if old is None else as_classes(old, classes, reading),
+        None if old is None else as_classes(old, classes, options),
         arguments.scores_for
-        and class_of(arguments.scores_for, classes, reading, "--scores-for"),
+        and class_of(arguments.scores_for, classes, options, "--scores-for"),
     )
 
 # %% ../../nbs/tools/66_certify_command.ipynb #e0ba7000
@@ -81,12 +83,12 @@ def from_scores(
     arguments: Namespace,
     sheet: Sheet,
     request: Request,
-    reading: Reading,
+    options: Options,
     others: pd.DataFrame,
 ) -> Certificate:
     """Certify a column of scores."""
     scores, classes = (
-        sheet.numbers(arguments.scores, "scores", reading),
+        sheet.numbers(arguments.scores, "scores", options),
         classes_in(sheet),
     )
     goals = as_goals(request.goal, classes)
@@ -113,26 +115,26 @@ def classes_in(sheet: Sheet) -> list[Hashable]:
 
 # %% ../../nbs/tools/66_certify_command.ipynb #38d1f1fa
 def from_columns(
-    arguments: Namespace, sheet: Sheet, request: Request, reading: Reading
+    arguments: Namespace, sheet: Sheet, request: Request, options: Options
 ) -> Certificate:
     """Certify a column of predictions or of scores."""
-    options = "predicted", "scores", "confidence", "against", "by", "groups"
+    flags = "predicted", "scores", "confidence", "against", "by", "groups"
     named = [
         sheet.cells(name, o).name
-        for o in options
+        for o in flags
         if (name := getattr(arguments, o)) is not None
     ]
     others = other_columns(sheet, list({sheet.y.name, *named}))
     if arguments.scores is not None:
-        found = from_scores(arguments, sheet, request, reading, others)
+        found = from_scores(arguments, sheet, request, options, others)
     else:
         predicted = as_classes(
-            sheet.cells(arguments.predicted, "predicted"), classes_in(sheet), reading
+            sheet.cells(arguments.predicted, "predicted"), classes_in(sheet), options
         )
         if arguments.confidence is None:
             found = certify_as_given(sheet.y, predicted, request, others=others)
         else:
-            confidence = sheet.numbers(arguments.confidence, "confidence", reading)
+            confidence = sheet.numbers(arguments.confidence, "confidence", options)
             found = certify_by_threshold(
                 sheet.y, confidence, request, predicted, others
             )
@@ -144,18 +146,17 @@ def from_columns(
 
 # %% ../../nbs/tools/66_certify_command.ipynb #bde268a7
 def certificate_of(
-    arguments: Namespace, sheet: Sheet, model: BaseEstimator | None, reading: Reading
+    arguments: Namespace, sheet: Sheet, model: BaseEstimator | None, options: Options
 ) -> Certificate:
     """Certify what the options name, and add what the reading assumes."""
     known = np.asarray(getattr(model, "classes_", [])).tolist()
     request = request_of(
-        arguments, sheet, list(dict.fromkeys(known + classes_in(sheet))), reading
+        arguments, sheet, list(dict.fromkeys(known + classes_in(sheet))), options
     )
     if sheet.X is None:
-        found = from_columns(arguments, sheet, request, reading)
+        found = from_columns(arguments, sheet, request, options)
     else:
-        X = sheet.X if hasattr(model, "feature_names_in_") else sheet.X.to_numpy()
-        found = certify_model(model, X, sheet.y, request)
+        found = certify_model(model, as_fitted(sheet.X, model), sheet.y, request)
     assumed = [READ_AS_MEANT] + [LABELLED_ROWS] * (len(sheet.y) < len(sheet.grid.cells))
     return replace(found, assumptions=(*found.assumptions, *assumed))
 
@@ -165,7 +166,7 @@ def describe(arguments: Namespace, sheet: Sheet) -> dict[str, str]:
     counts = sheet.y.value_counts()
     classes = [f"{label!r}: {counts[label]:,}" for label in classes_in(sheet)[:30]]
     return {
-        "File": f"{arguments.file.name} ({sheet.grid.form})",
+        "File": file_fact(arguments.file, sheet.grid),
         "Rows": f"{len(sheet.y):,}",
         "Target": repr(sheet.y.name),
         "Classes": ", ".join(classes)
@@ -178,19 +179,17 @@ def certify(arguments: Namespace) -> int:
     check_outputs(
         [arguments.file, *filter(None, [arguments.model])], [arguments.report]
     )
-    reading, log = (
-        reading_options(arguments),
-        sys.stderr if arguments.json else sys.stdout,
-    )
+    options = reading_options(arguments)
+    log = sys.stderr if arguments.json else sys.stdout
     model = open_model(arguments.model, arguments.trust) if arguments.model else None
-    with naming(arguments.file):
+    with naming(arguments.file), taking_notes() as notes:
         if model is None:
-            sheet = load_sheet(arguments.file, arguments.target, reading)
+            sheet, options = load_sheet(arguments.file, arguments.target, options)
         else:
-            sheet = load_sheet_for(model, arguments.file, arguments.target, reading)
-        certificate = certificate_of(arguments, sheet, model, reading)
+            sheet = load_sheet_for(model, arguments.file, arguments.target, options)
+        certificate = certificate_of(arguments, sheet, model, options)
     facts = describe(arguments, sheet)
-    lines = [f"{name + ':':10}{fact}" for name, fact in facts.items()] + reading.notes
+    lines = laid_out(facts) + notes
     if arguments.report:
         from pbgd_lit.tools.report import report_html  # Matplotlib is slow to import
 
@@ -200,11 +199,11 @@ def certify(arguments: Namespace) -> int:
         }
         title = f"Certificate for {sheet.y.name} in {arguments.file.name}"
         html = report_html(
-            certificate, title, [evidence_in_words(certificate)], facts, reading.notes
+            certificate, title, [evidence_in_words(certificate)], facts, notes
         )
         write_atomically(arguments.report, html)
         lines.append(f"Wrote {arguments.report}.")
     say("\n".join([*lines, "", str(certificate)]), log)
     if arguments.json:
-        print(certificate.to_json())
+        print(certificate.to_json(), flush=True)
     return GOAL_NOT_MET if certificate.goal_met is False or certificate.doubts else 0

@@ -17,25 +17,25 @@ from ..bounds.claim_sets import HEADLINE
 from ..practice.goals import Goal, class_named
 from ..practice.requests import Costs
 from .prediction_files import as_classes
-from .text import Reading
+from .text import Options
 
 # %% ../../nbs/tools/65_goal_options.ipynb #dc5b84a5
 def class_of(
-    text: str, classes: Sequence[Hashable], reading: Reading, option: str
+    text: str, classes: Sequence[Hashable], options: Options, option: str
 ) -> Hashable:
     """Return the class that an option names."""
-    found = as_classes(pd.Series([text.strip()]), classes, reading).iloc[0]
+    found = as_classes(pd.Series([text.strip()]), classes, options).iloc[0]
     return class_named(found if found in classes else text, classes, option)
 
 
 def goals_of(
-    arguments: Namespace, classes: Sequence[Hashable], reading: Reading
+    arguments: Namespace, classes: Sequence[Hashable], options: Options
 ) -> list[Goal] | None:
     """Return the goals, in the order in which they were given."""
     goals, by_custom = [], set(map(str, classes)) <= {"-1", "0", "1", "False", "True"}
     for option, measure, label, target in arguments.goals:
         if label is not None:
-            label = class_of(label, classes, reading, option)
+            label = class_of(label, classes, options, option)
         elif measure in ("recall", "precision", "f1") and not by_custom:
             raise ValueError(
                 f"{option} must name its class, as in {option} {classes[0]}={target}."
@@ -45,12 +45,12 @@ def goals_of(
 
 # %% ../../nbs/tools/65_goal_options.ipynb #f6979927
 def costs_of(
-    arguments: Namespace, classes: Sequence[Hashable], reading: Reading
+    arguments: Namespace, classes: Sequence[Hashable], options: Options
 ) -> Costs:
     """Return the costs that --cost gave."""
     costs = {}
     for *pair, cost in arguments.cost:
-        true, said = (class_of(text, classes, reading, "--cost") for text in pair)
+        true, said = (class_of(text, classes, options, "--cost") for text in pair)
         costs[true, said] = float(cost)
     return costs or None
 

@@ -4,25 +4,25 @@
 
 # %% auto #0
 __all__ = ['SEPARATORS', 'Row', 'clean', 'split_rows', 'usual_width', 'separator_score', 'guess_separator', 'header_votes',
-           'has_header', 'without_titles', 'is_footnote', 'without_padding', 'table_rows', 'Grid', 'unique_names',
-           'check_widths', 'gather', 'find_grid', 'read_delimited']
+           'has_header', 'check_one_header', 'without_titles', 'is_footnote', 'without_padding', 'table_rows', 'Grid',
+           'unique_names', 'frame_of', 'gather', 'find_grid', 'read_delimited']
 
 # %% ../../nbs/tools/52_grids.ipynb #10c249d7
 import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from io import StringIO
-from itertools import islice
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from .numbers import is_gap, is_number
-from .text import Reading, check_size, counted, listed
+from .numbers import gap_codes, is_blank, is_number
+from .text import Options, check_size, counted, listed, note
 
 # %% ../../nbs/tools/52_grids.ipynb #40b42173
 class Row(NamedTuple):
@@ -34,33 +34,31 @@ class Row(NamedTuple):
 
 def clean(cell: str) -> str:
     """Strip the spaces around a cell, and spell its accents in one way."""
-    if not cell.isascii():
-        cell = (
-            unicodedata.normalize("NFC", cell)
-            .replace("\u200b", "")
-            .replace("\xa0", " ")
-        )
-    return cell.strip()
+    cell = unicodedata.normalize("NFC", cell)
+    return cell.replace("\u200b", "").replace("\xa0", " ").strip()
 
 # %% ../../nbs/tools/52_grids.ipynb #edf93922
 def split_rows(text: str, separator: str, first_line: int = 1) -> Iterator[Row]:
     """Yield the rows of delimited text; a space as separator means any white space."""
+    lines = re.findall(".*\n|.+", text)
     if separator == " ":
-        text = "\n".join(line.replace("\t", " ").strip() for line in text.split("\n"))
-    lines = StringIO(text)
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line, start = first_line, 0
+    start, tidy = 0, str.strip if text.isascii() else clean
     try:
         for cells in reader:
-            if any("\n" in cell for cell in cells):
-                source = StringIO(text[start : lines.tell()])
-                list(csv.reader(source, reader.dialect, strict=True))
-            yield Row(line, [clean(cell) for cell in cells])
-            line, start = first_line + reader.line_num, lines.tell()
+            if reader.line_num > start + 1 or (cells and "\n" in cells[-1]):
+                list(
+                    csv.reader(
+                        lines[start : reader.line_num], reader.dialect, strict=True
+                    )
+                )
+            yield Row(first_line + start, list(map(tidy, cells)))
+            start = reader.line_num
     except csv.Error:
         raise ValueError(
-            f"Line {line} has a quotation mark that is not closed, or a cell too long "
-            "to read."
+            f"Line {first_line + start} has a quotation mark that is not closed, or a "
+            "cell too long to read."
         ) from None
 
 # %% ../../nbs/tools/52_grids.ipynb #557e5b85
@@ -78,14 +76,13 @@ def usual_width(rows: Sequence[Row]) -> int:
     counts = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
-# %% ../../nbs/tools/52_grids.ipynb #88cf066a
+
 def separator_score(text: str, separator: str) -> float:
     """Rate a separator by how even and how clean it leaves the first rows."""
     rows: list[Row] = []
     with suppress(ValueError):  # if this separator wins, the full reading reports it
-        rows.extend(
-            islice((r for r in split_rows(text, separator) if any(r.cells)), 100)
-        )
+        filled = (row for row in split_rows(text, separator) if any(row.cells))
+        rows.extend(islice(filled, 100))
     if (width := usual_width([row for row in rows if len(row.cells) > 1])) < 2:
         return 0.0
     even = [row for row in rows if len(row.cells) == width]
@@ -93,47 +90,42 @@ def separator_score(text: str, separator: str) -> float:
     tidy = sum(not re.search(r'[\t;|,"]', cell) or is_number(cell) for cell in cells)
     return len(even) / len(rows) * (1 + tidy / len(cells))
 
-# %% ../../nbs/tools/52_grids.ipynb #cb7e394c
+
 def guess_separator(text: str, favourite: str | None = None) -> str:
     """Return the likeliest separator; a tie goes to the favourite, then by order."""
-    candidates = [favourite, *SEPARATORS] if favourite else list(SEPARATORS)
-    return max(
-        candidates, key=lambda separator: separator_score(text[:1_000_000], separator)
-    )
+    candidates = filter(None, [favourite, *SEPARATORS])
+    return max(candidates, key=lambda mark: separator_score(text[:1_000_000], mark))
 
 # %% ../../nbs/tools/52_grids.ipynb #204fa60b
 def header_votes(
-    rows: Sequence[Row], reading: Reading
+    rows: Sequence[Row], options: Options
 ) -> tuple[list[bool], list[bool]]:
     """Return the votes for a header, of the numeric and of the categorical columns."""
-    first = rows[0].cells
+    first, missing = rows[0].cells, options.missing
     body = [
-        row.cells
-        for row in rows[1:2000]
-        if row.cells != first and len(row.cells) == len(first)
+        r.cells for r in rows[1:2000] if r.cells != first and len(r.cells) == len(first)
     ]
     numeric, categorical = [], []
-    for top, *column in zip(first, *body, strict=True):
-        values = [cell for cell in column if not is_gap(cell, reading, True)]
-        if values and sum(map(is_number, values[:30])) >= 0.8 * len(values[:30]):
-            if not is_gap(top, reading, True):
-                numeric.append(not is_number(top))
-        elif 0 < len(set(column)) <= len(column) / 2 and not is_gap(top, reading):
+    for top, *column in islice(zip(first, *body, strict=True), 500):
+        values = list(islice((c for c in column if not is_blank(c, missing)), 30))
+        if values and sum(map(is_number, values)) >= 0.8 * len(values):
+            numeric += [not is_number(top)] * (not is_blank(top, missing))
+        elif 0 < len(set(column)) <= len(column) / 2 and top not in gap_codes(missing):
             categorical.append(top.casefold() not in map(str.casefold, column))
     return numeric, categorical
 
 # %% ../../nbs/tools/52_grids.ipynb #045d1343
-def has_header(rows: Sequence[Row], reading: Reading, known: Collection[str]) -> bool:
-    """Tell whether the first row names the columns; `known` are names to expect."""
-    line, first = rows[0]
-    if reading.header is not None:
-        return reading.header
+def has_header(rows: Sequence[Row], options: Options) -> bool:
+    """Tell whether the first row names the columns."""
+    (line, first), known = rows[0], options.features
+    if options.header is not None:
+        return options.header
     expected = set(map(str.casefold, known)) & set(map(str.casefold, first))
     if len(expected) > min(len(known), len(first)) / 2:
         return True
-    if known and all(c in reading.categories or is_gap(c, reading) for c in first):
+    if known and set(first) <= {*options.categories, *gap_codes(options.missing)}:
         return False
-    numeric, categorical = header_votes(rows, reading)
+    numeric, categorical = header_votes(rows, options)
     if not numeric and known and (len(rows) <= 10 or not categorical):
         return bool(expected)  # a few new rows are too few to vote
     if numeric:
@@ -151,21 +143,33 @@ def has_header(rows: Sequence[Row], reading: Reading, known: Collection[str]) ->
         )
     return header
 
+# %% ../../nbs/tools/52_grids.ipynb #1b381132
+def check_one_header(rows: Sequence[Row], options: Options) -> None:
+    """Refuse rows, just under a header, that every column takes for another."""
+
+    def is_heading(j: int) -> bool:
+        numeric, categorical = header_votes(rows[j : j + 2000], options)
+        enough = len(categorical) > 2 and len(rows) > 20 and not options.features
+        return all(numeric + categorical) and (len(numeric) > 1 or enough)
+
+    if lines := [rows[j].line for j in takewhile(is_heading, range(len(rows))[:4])]:
+        raise ValueError(
+            f"The header seems to go on in line {listed(lines)}, as in a survey's "
+            f"export. Give --header-rows {len(lines) + 1} to pass over that, or "
+            "--header-rows 1 if the rows start there."
+        )
+
 # %% ../../nbs/tools/52_grids.ipynb #8fcba749
-def without_titles(
-    rows: list[Row], reading: Reading, known: Collection[str]
-) -> list[Row]:
+def without_titles(rows: list[Row], options: Options) -> list[Row]:
     """Drop the lines above the table."""
     width = usual_width(rows)
     start = next(j for j, row in enumerate(rows) if len(row.cells) == width)
-    full = (
-        j for j in range(start, len(rows)) if sum(map(bool, rows[j].cells)) > width / 2
-    )
-    later = next(full, start)
-    if start < later < 30 and has_header(rows[later:], reading, known):
+    full = [sum(map(bool, row.cells)) > width / 2 for row in rows[start:30]]
+    later = start + (full.index(True) if any(full) else 0)
+    if start < later and has_header(rows[later:], options):
         return rows[later:]
     line, above = rows[start - 1]
-    if start == 0 or len(above) == 1 or has_header(rows[start:], reading, known):
+    if start == 0 or len(above) == 1 or has_header(rows[start:], options):
         return rows[start:]
     row_names = {row.cells[0] for row in rows[start:]}  # R gives them no heading
     numbered = len(row_names) == len(rows) - start and all(map(str.isdigit, row_names))
@@ -174,7 +178,7 @@ def without_titles(
     return rows[start - 1 :]  # a damaged row or header, to be reported
 
 # %% ../../nbs/tools/52_grids.ipynb #699fd89d
-def is_footnote(row: Row, rows: Sequence[Row], width: int, reading: Reading) -> bool:
+def is_footnote(row: Row, rows: Sequence[Row], width: int, options: Options) -> bool:
     """Tell whether a row at the bottom is a remark or a total."""
     first, *others = filter(None, row.cells)
     if len(row.cells) < width and not others and not is_number(first):
@@ -183,50 +187,44 @@ def is_footnote(row: Row, rows: Sequence[Row], width: int, reading: Reading) -> 
         return False
     j = row.cells.index(first)
     alike = sum(other.cells[j : j + 1] == [first] for other in rows)
-    return alike == 1 and first not in reading.categories
+    return alike == 1 and first not in options.categories
 
 # %% ../../nbs/tools/52_grids.ipynb #1201d123
 def without_padding(rows: list[Row]) -> list[Row]:
     """Drop the columns at either side that are empty in every row."""
-    left = min(next(j for j, cell in enumerate(row.cells) if cell) for row in rows)
-    right = max(
-        len(row.cells) - next(j for j, cell in enumerate(reversed(row.cells)) if cell)
-        for row in rows
-    )
-    return [Row(line, cells[left:right]) for line, cells in rows]
+    filled = {j for row in rows for j, cell in enumerate(row.cells) if cell}
+    used = slice(min(filled), max(filled) + 1)
+    return [Row(line, cells[used]) for line, cells in rows]
 
 # %% ../../nbs/tools/52_grids.ipynb #fbd03d6c
-def table_rows(rows: list[Row], reading: Reading, known: Collection[str]) -> list[Row]:
+def table_rows(rows: list[Row], options: Options) -> list[Row]:
     """Keep the rows that belong to the table, and say which lines were passed over."""
     width = usual_width(rows)
-    kept = [
-        row
-        for row in rows
-        if len(row.cells) == width or not row.cells[0].startswith("#")
-    ]
-    while len(kept) > 1 and is_footnote(kept[-1], rows, width, reading):
+    kept = [r for r in rows if len(r.cells) == width or not r.cells[0].startswith("#")]
+    while len(kept) > 1 and is_footnote(kept[-1], rows, width, options):
         kept.pop()
-    if reading.skip_rows is None:
-        kept = without_titles(kept, reading, known)
+    if options.skip_rows is None:
+        kept = without_titles(kept, options)
     if skipped := sorted({row.line for row in rows} - {row.line for row in kept}):
-        reading.notes.append(
-            f"Passed over {counted(len(skipped), 'line')} of titles, remarks or "
-            f"totals: line {listed(skipped)}."
-        )
+        what = f"{counted(len(skipped), 'line')} of titles, remarks or totals"
+        note(f"Passed over {what}: line {listed(skipped)}.")
     return kept
 
 # %% ../../nbs/tools/52_grids.ipynb #7a70d8e7
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Grid:
-    """A table's cells, as text or (from LIBSVM) numbers, and how they were saved."""
+    """A table's cells as text, how they were saved, and what the file declares."""
 
     cells: pd.DataFrame
     named: bool
     form: str
-    declared_text: Collection[str] = ()
+    encoding: str | None = None
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    marks: Mapping[str, str] = field(default_factory=dict)
+    matrix: Any = None  # the features, if they are too many to be cells
 
 # %% ../../nbs/tools/52_grids.ipynb #3bf5bd59
-def unique_names(header: Sequence[str], reading: Reading) -> list[str]:
+def unique_names(header: Sequence[str]) -> list[str]:
     """Name the unnamed columns, and tell repeated names apart."""
     names: dict[str, None] = {}
     for number, heading in enumerate(header, 1):
@@ -235,25 +233,18 @@ def unique_names(header: Sequence[str], reading: Reading) -> list[str]:
         while name in names:
             name = f"{heading} ({(copies := copies + 1)})"
         if copies > 1:
-            reading.notes.append(
-                f"Column {number} repeats a name, and is called {name!r}."
-            )
+            note(f"Column {number} repeats a name, and is called {name!r}.")
         names[name] = None
     return list(names)
 
-# %% ../../nbs/tools/52_grids.ipynb #40ea8378
-def check_widths(rows: Sequence[Row]) -> None:
-    """Refuse a row with too few or too many cells."""
-    width = usual_width(rows)
-    for line, cells in rows:
-        if len(cells) != width:
-            raise ValueError(
-                f"Line {line} has {counted(len(cells), 'cell')}, and most have "
-                f"{width}. Mend it, or check --separator and --skip-rows."
-            )
+
+def frame_of(lines: Iterable[int], cells: Any, header: Sequence[str]) -> pd.DataFrame:
+    """Lay out rows of cells under a header."""
+    cells = np.asarray(cells, dtype=object)
+    return pd.DataFrame(cells, list(lines), unique_names(header), dtype=object)
 
 # %% ../../nbs/tools/52_grids.ipynb #96b90192
-def gather(source: Iterator[Row]) -> list[Row]:
+def gather(source: Iterable[Row]) -> list[Row]:
     """Collect the rows that are not empty, within the size limit."""
     rows, n_cells = [], 0
     for row in source:
@@ -265,45 +256,42 @@ def gather(source: Iterator[Row]) -> list[Row]:
     return rows
 
 # %% ../../nbs/tools/52_grids.ipynb #0df4c25c
-def find_grid(
-    source: Iterator[Row], form: str, reading: Reading, known: Collection[str]
-) -> Grid:
+def find_grid(rows: list[Row], form: str, options: Options) -> Grid:
     """Find the table among some rows."""
-    rows = gather(source)
     rows = rows if len({len(row.cells) for row in rows}) == 1 else without_padding(rows)
-    rows = table_rows(rows, reading, known)
-    check_widths(rows)
-    header = [""] * len(rows[0].cells)
-    if named := has_header(rows, reading, known):
-        header, n_rows = rows[0].cells, len(rows) - 1
-        rows = [row for row in rows if row.cells != header]
-        if repeats := n_rows - len(rows):
-            reading.notes.append(
-                f"Passed over {counted(repeats, 'repeat')} of the header."
-            )
+    width = usual_width(rows := table_rows(rows, options))
+    if odd := next((row for row in rows if len(row.cells) != width), None):
+        raise ValueError(
+            f"Line {odd.line} has {counted(len(odd.cells), 'cell')}, and most have "
+            f"{width}. Mend it, or check --separator and --skip-rows."
+        )
+    header = [""] * width
+    if named := has_header(rows, options):
+        header, body = rows[0].cells, rows[options.header_rows or 1 :]
+        rows = [row for row in body if row.cells != header]
+        if repeats := len(body) - len(rows):
+            note(f"Passed over {counted(repeats, 'repeat')} of the header.")
+        if options.header_rows is None:
+            check_one_header(rows, options)
     if not rows:
         raise ValueError("The file has a header and no rows; or give --no-header.")
-    lines, cells = zip(*rows, strict=True)
-    names = unique_names(header, reading)
-    return Grid(
-        pd.DataFrame(cells, index=lines, columns=names, dtype=object), named, form
-    )
+    lines, cells = [row.line for row in rows], [row.cells for row in rows]
+    return Grid(frame_of(lines, cells, header), named, form)
 
 # %% ../../nbs/tools/52_grids.ipynb #77040850
-def read_delimited(text: str, reading: Reading, known: Collection[str] = ()) -> Grid:
+def read_delimited(text: str, options: Options) -> Grid:
     """Read CSV or one of its dialects."""
-    skip, separator = reading.skip_rows or 0, reading.separator
+    skip, separator, known = options.skip_rows or 0, options.separator, options.features
     if hint := re.match(r'"?sep=(.)"?\n', text):  # Excel's own way to name it
         skip, separator = max(skip, 1), separator or hint[1]
-    text = "".join(islice(StringIO(text), skip, None))
-    if (
-        separator is None
-        and len(known) == 1
-        and clean(text.partition("\n")[0]) in known
-    ):
+    text = "".join(text.split("\n", skip)[skip:])
+    if not separator and len(known) == 1 and clean(text.partition("\n")[0]) in known:
         separator = "\t"  # one column, whose commas are decimal
-    earlier = reading.earlier["separator"] if reading.earlier else None
+    earlier = options.earlier["separator"] if options.earlier else None
     separator = separator or guess_separator(text, earlier)
-    check_size(n_cells=0 if separator == " " else text.count(separator))
+    between = (
+        re.subn(r"\S[ \t]", "", text)[1] if separator == " " else text.count(separator)
+    )
+    check_size(n_cells=between + text.count("\n"))
     form = f"text separated by {SEPARATORS.get(separator, repr(separator))}"
-    return find_grid(split_rows(text, separator, skip + 1), form, reading, known)
+    return find_grid(gather(split_rows(text, separator, skip + 1)), form, options)

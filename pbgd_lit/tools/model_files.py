@@ -23,7 +23,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from ..bounds.certificate import Certificate
-from ..checks.inputs import Table
+from ..checks.inputs import Table, is_sparse
 from ..practice.certified import CertifiedClassifier
 from pbgd_lit.tools.archives import (
     UPGRADES,
@@ -189,10 +189,11 @@ def model_as_bytes(model: BaseEstimator, trusted: Sequence[str] = ()) -> bytes:
 def with_layout(model: BaseEstimator, X: Table) -> BaseEstimator:
     """Return a copy of a model that knows how X was read."""
     check_is_fitted(model)
-    if not isinstance(X, pd.DataFrame) or "layout" not in X.attrs:
+    if not (is_sparse(X) or "layout" in getattr(X, "attrs", ())):
         raise TypeError("like must be an X that read_table returned.")
-    names = list(getattr(model, "feature_names_in_", list(X)))
-    if names != list(X) or getattr(model, "n_features_in_", len(names)) != len(names):
+    names, width = [] if is_sparse(X) else list(X), X.shape[1]
+    same_names = list(getattr(model, "feature_names_in_", names)) == names
+    if not same_names or getattr(model, "n_features_in_", width) != width:
         raise ValueError("like must have the columns on which the model was fitted.")
     model = copy(model)
     model.table_layout_ = layout_of(X)

@@ -66,11 +66,17 @@ def add_reading_options(
 ) -> None:
     """Add the options that overrule the reader's guesses."""
     add = parser.add_argument_group("overruling how the file is read").add_argument
-    add("--format", choices=["csv", "xlsx", "arff", "libsvm"], help="the file's format")
+    add(
+        "--format",
+        choices=["csv", "xlsx", "parquet", "jsonl", "arff", "libsvm"],
+        help="the file's format",
+    )
     add("--encoding", metavar="NAME", help="such as utf-8 or cp1252")
     add("--separator", metavar="CHAR", help="one character, 'tab' or 'space'")
     add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    add("--day-first", action=BooleanOptionalAction, help="whether 04/03 is in March")
     add("--header", action=BooleanOptionalAction, help="whether the columns have names")
+    add("--header-rows", type=int, metavar="N", help="if more lines follow the names")
     add(
         "--skip-rows", type=int, metavar="N", help="the number of lines above the table"
     )
@@ -106,7 +112,8 @@ def add_certificate_options(parser: ArgumentParser, target: str, seed: str) -> N
         "file",
         type=Path,
         metavar="FILE",
-        help="CSV, xlsx, ARFF or LIBSVM; up to 100 MB unpacked and 10 million cells",
+        help="CSV, xlsx, Parquet, JSON Lines, ARFF or LIBSVM, or - for standard input; "
+        "up to 100 MB unpacked and 10 million cells",
     )
     add(
         "--target",

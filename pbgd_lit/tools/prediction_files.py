@@ -9,47 +9,44 @@ __all__ = ['as_classes', 'read_subgroups', 'Sheet', 'load_sheet', 'load_sheet_fo
 import hashlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 from sklearn.base import BaseEstimator
 
 from ..checks.cells import frame_cells, row_keys
 from ..checks.doubts import repeat_doubts
-from pbgd_lit.tools.columns import (
-    TRUTH_VALUES,
-    as_labels,
-    convert,
-    respellings,
-)
+from ..checks.inputs import take
+from .columns import TRUTH_VALUES, convert
 from .files import FilePath
-from .formats import read_grid
 from .grids import Grid
 from pbgd_lit.tools.labelled import (
-    check_options,
+    as_labels,
     find_column,
     labelled_rows,
-    without_blank_edges,
+    merged,
+    whole_grid,
 )
 from .new_rows import layout_of, load_like
-from .numbers import is_gap, is_number, parse_number
-from .text import Reading, counted, listed, read_bytes
+from .numbers import gap_codes, parse_columns, parse_number
+from .text import Options, counted, listed, note, read_bytes
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #80e5f4f2
 def as_classes(
-    cells: pd.Series, classes: Sequence[Hashable], reading: Reading
+    cells: pd.Series, classes: Sequence[Hashable], options: Options
 ) -> pd.Series:
     """Return the class that each cell names; else None for a gap, or what it holds."""
 
     def plain(cell: str) -> float | str:
         digits = TRUTH_VALUES.get(cell.lower(), cell)
-        numbers = (parse_number(digits, mark) for mark in reading.decimal or ".,")
-        text = " ".join(cell.casefold().split()) if reading.merge_labels else cell
+        numbers = (parse_number(digits, mark) for mark in options.decimal or ".,")
+        text = " ".join(cell.casefold().split()) if options.merge_labels else cell
         return next((number for number in numbers if number is not None), text)
 
     exact, alike = {str(c): c for c in classes}, {plain(str(c)): c for c in classes}
 
     def named(cell: str) -> Hashable:
-        if cell in exact or is_gap(cell, reading):
+        if cell in exact or cell in gap_codes(options.missing):
             return exact.get(cell)
         key = plain(cell)
         return alike.get(key, cell if isinstance(key, str) or key % 1 == 0 else key)
@@ -62,19 +59,17 @@ def as_classes(
         if c not in exact and isinstance(plain(c), str) and plain(c) in alike
     ]
     if respelt and cells.name is not None:
-        reading.notes.append(
+        note(
             f"In {cells.name!r}, took {listed(respelt)} as the classes that they spell."
         )
     return found.take(codes).set_axis(cells.index)
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #03e734ac
-def read_subgroups(cells: pd.Series, reading: Reading) -> pd.Series:
+def read_subgroups(cells: pd.Series, options: Options) -> pd.Series:
     """Name each row's subgroup, taking respellings as one."""
     cells = cells.astype(str).fillna("")
-    cells = cells.mask(cells.isin(["", *(reading.missing or ())]))  # NA may be a region
-    for spellings in respellings(cells.dropna()):
-        cells = cells.replace(spellings[1:], spellings[0])
-        reading.notes.append(f"Took {listed(spellings)} as one subgroup.")
+    cells = cells.mask(cells.isin(["", *(options.missing or ())]))  # NA may be a region
+    cells = merged(cells, "Took {} as one subgroup.")
     return cells.str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #ed2e717c
@@ -85,7 +80,7 @@ class Sheet:
     grid: Grid
     y: pd.Series
     sha256: str
-    X: pd.DataFrame | None = None
+    X: Any = None
 
     def cells(self, wanted: str, option: str) -> pd.Series:
         """Return the column that an option names."""
@@ -96,16 +91,17 @@ class Sheet:
             )
         return self.grid.cells.loc[self.y.index, name]
 
-    def numbers(self, wanted: str, option: str, reading: Reading) -> pd.Series:
+    def numbers(self, wanted: str, option: str, options: Options) -> pd.Series:
         """Return a column in which every row must have a number."""
         cells = self.cells(wanted, option)
-        if cells.dtype == object and not any(map(is_number, cells.unique())):
+        columns = parse_columns(cells.to_frame(), options.missing)
+        if not columns[cells.name].numeric().any():
             raise ValueError(
                 f"The --{option} column {cells.name!r} holds no numbers. For classes, "
                 "use --predicted."
             )
         grid = replace(self.grid, cells=cells.to_frame())
-        values = convert(grid, {cells.name: True}, reading)[cells.name]
+        values = convert(columns, {cells.name: "numbers"}, grid, options)[0][cells.name]
         if (gaps := values.isna()).any():
             raise ValueError(
                 f"Line {gaps.idxmax()} has no number in the --{option} column "
@@ -116,21 +112,20 @@ class Sheet:
         return values
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #13495376
-def load_sheet(path: FilePath, target: str, reading: Reading) -> Sheet:
-    """Read a file's labels, and leave its other cells as they are."""
-    data = read_bytes(path)
-    grid = without_blank_edges(read_grid(data, check_options(reading)))
+def load_sheet(path: FilePath, target: str, options: Options) -> tuple[Sheet, Options]:
+    """Read a file's labels, and return the options that suit its other cells."""
+    grid, options = whole_grid(data := read_bytes(path), options)
     target = find_column(target, list(grid.cells), "target")
-    y = as_labels(labelled_rows(grid.cells, target, reading)[target], reading)
-    return Sheet(grid, y, hashlib.sha256(data).hexdigest())
+    y = as_labels(labelled_rows(grid, target, options).cells[target], options)
+    return Sheet(grid, y, hashlib.sha256(data).hexdigest()), options
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #812a72b1
 def load_sheet_for(
-    model: BaseEstimator, path: FilePath, target: str | None, reading: Reading
+    model: BaseEstimator, path: FilePath, target: str | None, options: Options
 ) -> Sheet:
     """Read new labelled rows for a model."""
     layout = layout_of(model)
-    table = load_like(path, layout, reading, target or layout["target"])
+    table = load_like(path, layout, options, target or layout["target"])
     if table.sha256 == getattr(model, "table_sha256_", None):
         raise ValueError(
             "The model was fitted on this file. Give rows that it has never seen."
@@ -141,12 +136,13 @@ def load_sheet_for(
         raise ValueError(
             f"The --target {table.y.name!r} is one of the model's features."
         )
-    if dropped := len(table.X) - len(table.y):
-        reading.notes.append(f"Dropped {counted(dropped, 'row')} without a label.")
+    if dropped := len(table.identifiers) - len(table.y):
+        note(f"Dropped {counted(dropped, 'row')} without a label.")
     y = as_classes(
-        table.y, list(getattr(model, "classes_", [])), reading
+        table.y, list(getattr(model, "classes_", [])), options
     ).infer_objects()
-    return Sheet(table.grid, y.rename(table.y.name), table.sha256, table.X.loc[y.index])
+    X = take(table.X, table.identifiers.index.get_indexer(y.index))
+    return Sheet(table.grid, y.rename(table.y.name), table.sha256, X)
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #aca762af
 def other_columns(sheet: Sheet, used: Sequence[Hashable]) -> pd.DataFrame:

@@ -13,10 +13,13 @@ from typing import Any
 
 import pandas as pd
 
+from ..checks.dates import looks_dated
+from ..checks.inputs import is_sparse
+from ..linear.encoding import is_free_text
 from .files import FilePath
-from .labelled import Column, load_table
+from .labelled import load_table
 from .new_rows import layout_of, load_like
-from .text import Reading
+from .text import Options, checked_options, note, taking_notes
 
 # %% ../../nbs/tools/02_tables.ipynb #a73bb0ea
 RARE_FEATURES = (
@@ -26,52 +29,59 @@ RARE_FEATURES = (
 )
 
 
-def has_rare_features(X: pd.DataFrame) -> bool:
+def has_rare_features(X: Any) -> bool:
     """Tell whether some row has a feature that no other row has."""
-    return bool(((X.notna() & (X != 0)).sum() == 1).any())
+    holders = X.getnnz(axis=0) if is_sparse(X) else (X.notna() & (X != 0)).sum()
+    return bool((holders == 1).any())
 
 # %% ../../nbs/tools/02_tables.ipynb #95a19eb6
 def read_rows(
-    path: FilePath, target: Column | None, like: Any, reading: Reading
-) -> tuple[pd.DataFrame, pd.Series | None]:
+    path: FilePath, target: str | int | None, like: Any, options: Options
+) -> tuple[Any, pd.Series | None]:
     """Return a file's features, which carry its layout, and its labels."""
     if like is None:
-        table = load_table(path, target, None, reading)
-        if table.grid.form == "LIBSVM" and has_rare_features(table.X):
-            reading.notes.append(RARE_FEATURES)
+        table = load_table(path, target, None, options)
+        if table.grid.form in ("LIBSVM", "JSON Lines") and has_rare_features(table.X):
+            note(RARE_FEATURES)
     else:
         layout = layout_of(like)
-        target = layout["target"] if target is None else target
-        table = load_like(path, layout, reading, target)
-    for note in [*reading.notes, *table.cautions]:
-        warnings.warn(note, stacklevel=3)
-    X = table.X.reset_index(drop=True)
-    # As text, because pandas copies attrs deeply in every operation.
-    X.attrs["layout"] = json.dumps(table.layout | {"categories": None})
-    if table.y is None:
-        return X, None
-    return X, table.y.reindex(table.X.index).reset_index(drop=True)
+        table = load_like(
+            path, layout, options, layout["target"] if target is None else target
+        )
+    for caution in table.cautions:
+        note(caution)
+    X, y, lines = table.X, table.y, table.identifiers.index
+    if not is_sparse(X):
+        X = X.reset_index(drop=True)
+        for name, values in (table.layout["categories"] or {}).items():
+            if is_free_text(values) or any(map(looks_dated, values)):
+                X[name] = X[name].astype("category")  # so that no model guesses again
+        # As text, because pandas copies attrs deeply in every operation.
+        X.attrs["layout"] = json.dumps(table.layout | {"categories": None})
+    return X, None if y is None else y.reindex(lines).reset_index(drop=True)
 
 # %% ../../nbs/tools/02_tables.ipynb #4a0f01a9
 def read_table(
     path: FilePath,
-    target: Column | None = None,
+    target: str | int | None = None,
     *,
     like: Any = None,
     format: str | None = None,
     encoding: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
+    day_first: bool | None = None,
     header: bool | None = None,
+    header_rows: int | None = None,
     skip_rows: int | None = None,
     sheet: str | None = None,
     missing: Sequence[str] | None = None,
-    text: Sequence[Column] = (),
-    keep: Sequence[Column] = (),
-    drop: Sequence[Column] = (),
+    text: Sequence[str | int] = (),
+    keep: Sequence[str | int] = (),
+    drop: Sequence[str | int] = (),
     merge_labels: bool = True,
-) -> tuple[pd.DataFrame, pd.Series | None]:
-    """Read features and labels from CSV and its dialects, xlsx, ARFF or LIBSVM.
+) -> tuple[Any, pd.Series | None]:
+    """Read features and labels from CSV, xlsx, Parquet, JSON Lines, ARFF or LIBSVM.
 
     An option left at None is guessed. Whatever is dropped or merged is reported in a
     warning. The file may be compressed, and may hold 100 MB and 10 million cells.
@@ -79,7 +89,7 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        The file.
+        The file, or "-" for standard input.
     target : str or int, optional
         The column of labels, by name or by position from 0. The default is the last
         column, or in LIBSVM the label.
@@ -88,16 +98,17 @@ def read_table(
         command line or saved with `like`. Any other model supplies only its columns,
         with a warning. Rows without a label are kept. `target` defaults to that of the
         earlier file, and `y` is None if there is no such column.
-    format : {"csv", "xlsx", "arff", "libsvm"}, optional
+    format : {"csv", "xlsx", "parquet", "jsonl", "arff", "libsvm"}, optional
         The file's format.
     encoding, separator : str, optional
         The text's encoding, and the character between cells (" " for any white space).
     decimal : {".", ","}, optional
         The decimal mark.
-    header : bool, optional
-        Whether the first row names the columns.
-    skip_rows : int, optional
-        The number of lines above the table.
+    day_first, header : bool, optional
+        Whether 04/03/2024 is in March, and whether the first row names the columns.
+    header_rows, skip_rows : int, optional
+        The number of rows in the header, of which the first has the names, and the
+        number of lines above the table.
     sheet : str, optional
         The name of a workbook's sheet.
     missing : list of str, optional
@@ -111,7 +122,8 @@ def read_table(
     Returns
     -------
     X : DataFrame
-        Floats and text, with NaN in the gaps.
+        Floats, dates, times and text, with NaN or NaT in the gaps. A LIBSVM file that
+        is past the limit on cells gives a CSR matrix, whose column j is index j.
     y : Series
         The labels, as integers or text.
 
@@ -121,6 +133,9 @@ def read_table(
         If the file is damaged, too large or ambiguous. The message names the line and
         the option that settles it.
     """
-    dialect = format, encoding, separator, decimal, header, skip_rows, sheet, missing
-    reading = Reading(*dialect, text, keep, drop, merge_labels)
-    return read_rows(path, target, like, reading)
+    given = {k: v for k, v in locals().items() if k not in ("path", "target", "like")}
+    with taking_notes() as notes:
+        rows = read_rows(path, target, like, checked_options(**given))
+    for said in notes:
+        warnings.warn(said, stacklevel=2)
+    return rows

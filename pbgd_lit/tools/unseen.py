@@ -8,23 +8,28 @@ __all__ = ['used_columns', 'only', 'UsedColumnsPreprocessor', 'UsedColumnsKernel
 # %% ../../nbs/tools/57_unseen_features.ipynb #ab001086
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..bounds.arguments import Floats
-from ..checks.inputs import Table
+from ..checks.inputs import Table, is_sparse
 from ..default_model.pooled import PooledKernels
 from ..linear.preprocessing import AutoPreprocessor
 
 # %% ../../nbs/tools/57_unseen_features.ipynb #8018020c
-def used_columns(X: pd.DataFrame) -> list[str]:
+def used_columns(X: Table) -> list[Any]:
     """Name the columns in which some row has neither a zero nor a gap."""
+    if is_sparse(X):
+        return list(map(int, np.unique(X.indices[abs(X.data) > 0])))
     return list(X.columns[(X.notna() & (X != 0)).any()])
 
 
-def only(X: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+def only(X: Table, columns: list[Any]) -> Table:
     """Keep some columns, or one of zeros if there are none."""
-    return X[columns] if columns else pd.DataFrame({"none": 0.0}, index=X.index)
+    if not columns:
+        return pd.DataFrame({"none": np.zeros(X.shape[0])})
+    return X[:, columns] if is_sparse(X) else X[columns]
 
 # %% ../../nbs/tools/57_unseen_features.ipynb #23315b14
 class UsedColumnsPreprocessor(AutoPreprocessor):
@@ -41,7 +46,7 @@ class UsedColumnsPreprocessor(AutoPreprocessor):
 
 # %% ../../nbs/tools/57_unseen_features.ipynb #085271ad
 class UsedColumnsKernels(PooledKernels):
-    """The default hold-out model, on the columns that its training rows use."""
+    """The pooled kernels on the used columns, as release 0.1 saved them."""
 
     def fit(
         self,

@@ -106,6 +106,13 @@ def test_files_of_every_release_still_open(stored, capsys):
 
 STORED_CLASSES = sorted(Path(__file__).parents[1].glob("stored/*/classes/*.skops"))
 NEWER_THAN_ANY_RELEASE = {
+    "Blend",
+    "KernelSum",
+    "Linear",
+    "Part",
+    "Trees",
+    "View",
+    "Vocabulary",
     "Claim",
     "Cut",
     "Gaussian",
