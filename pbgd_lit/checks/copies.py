@@ -4,9 +4,11 @@
 
 # %% auto #0
 __all__ = ['chance_of_peak', 'peak', 'variables', 'repeats', 'upsampled', 'share_near_another', 'too_detailed', 'flattered',
-           'was_resampled']
+           'was_resampled', 'signs_of_related_rows']
 
 # %% ../../nbs/checks/01_copies.ipynb #d3ebfeba
+import re
+
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln, softmax
@@ -14,7 +16,7 @@ from scipy.stats import hypergeom
 
 from ..bounds.arguments import Floats
 from ..bounds.binomial import binomial_bound
-from .cells import row_hashes
+from .cells import frame_cells, row_hashes
 from .inputs import Mask, Rows
 
 # %% ../../nbs/checks/01_copies.ipynb #81b68d0a
@@ -127,3 +129,23 @@ def was_resampled(values: Floats, keys: Rows, labels: Rows) -> bool:
     repeated = np.bincount(keys) > 1
     many = repeated.sum() >= max(len(repeated) / 4, 20)
     return bool(many and too_detailed(values, labels))
+
+# %% ../../nbs/checks/01_copies.ipynb #d4066ea0
+def signs_of_related_rows(X: pd.DataFrame, identifiers: pd.DataFrame) -> list[str]:
+    """Point out repeated identifiers, and copies of rows too detailed to be chance."""
+    headed = [name for name in X if re.search(r"(?i:(^|[\W_])id$)|[a-z]I[dD]$", name)]
+    signs = [
+        f"{name!r} repeats an earlier value in {again:,} of the rows. If such rows "
+        "are related, the guarantee does not hold: give it as --groups."
+        for name, column in [*identifiers.items(), *X[headed].items()]
+        if (again := column[column.notna() & (column != "")].duplicated().sum())
+    ]
+    hashes = row_hashes(values := frame_cells(X).values)
+    if (copies := len(X) - len(set(hashes))) > len(X) / 10:
+        detailed = X.nunique().max() > max(20, (len(X) - copies) / 2)
+        if detailed and repeats(values)[1] < copies / 10:
+            signs.append(
+                f"{copies:,} rows are exact copies of others. If they were copied "
+                "rather than observed, the guarantee does not hold."
+            )
+    return signs

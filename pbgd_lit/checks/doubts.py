@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['DROP_COPIES', 'USE_WEIGHTS', 'NO_REMEDY', 'AS_IT_STANDS', 'UNREAD', 'repeat_doubts', 'copy_doubts', 'in_order',
-           'sign_of_drift', 'orders_of', 'drift_findings', 'one_row_each', 'examined']
+           'sign_of_drift', 'orders_of', 'drift_findings', 'date_notes', 'one_row_each', 'examined']
 
 # %% ../../nbs/checks/05_doubts.ipynb #e0e860ab
 import warnings
@@ -21,6 +21,7 @@ from .copies import flattered, peak, upsampled, was_resampled
 from .inputs import Labels, Mask, Rows, Table
 from .leaks import giveaway_notes
 from pbgd_lit.checks.order import (
+    BIRTH,
     clock_of,
     disagreements,
     ends_worse,
@@ -102,12 +103,13 @@ def sign_of_drift(
     wrong: Mask,
     used: Mask | None,
     level: float,
+    learnable: bool = False,
 ) -> str | None:
     """Say how the latest rows differ from the others, if they do."""
     wrong = wrong[in_order(times[counted])]
-    if len(wrong) < 8 or not ends_worse(wrong):
+    if len(wrong) < 8 or not ((worse := ends_worse(wrong)) or learnable):
         return None
-    if n := late_errors(wrong, level):
+    if worse and (n := late_errors(wrong, level)):
         return (
             f"the model errs on {wrong[-n:].mean():.1%} of the last {n:,} counted "
             f"rows, and on {wrong[:-n].mean():.1%} of those before"
@@ -160,8 +162,10 @@ def drift_findings(
         times = np.full(len(labels), np.nan)
         times[rows] = all_times[rows]
         level = 0.004 / len(orders)
+        learnable = not dates and j in cells.dates and is_monotone(clock.values[:, j])
+        alike = used if features else None
         sign = sign_of_drift(
-            cells, labels, times, counted, wrong, used if features else None, level
+            cells, labels, times, counted, wrong, alike, level, learnable
         )
         if sign is None or (order == AS_IT_STANDS and in_runs(labels)):
             continue
@@ -172,6 +176,17 @@ def drift_findings(
             ]
         return [f"The rows drift: in the order of {order}, {sign}. {NO_REMEDY}"], []
     return [], []
+
+# %% ../../nbs/checks/05_doubts.ipynb #c9404b51
+def date_notes(cells: Cells) -> list[str]:
+    """Point out that the guarantee ends where a column of dates does."""
+    names = [cells.names[j] for j in cells.dates]
+    return [
+        f"If the model uses the dates in {name!r}, the guarantee is for rows from the "
+        "same period. For later rows, drop that column or certify on recent ones."
+        for name in names
+        if not BIRTH.search(str(name))
+    ][:1]
 
 # %% ../../nbs/checks/05_doubts.ipynb #12266547
 UNREAD = "X is not a table, so its rows were not checked for copies."
@@ -223,6 +238,7 @@ def examined(
         notes += on_order
         if features and not pairwise:
             notes += giveaway_notes(cells, labels, classes)
+            notes += [] if doubts else date_notes(cells)
     for doubt in doubts:
         warnings.warn(f"The certificate is withdrawn. {doubt}", stacklevel=3)
     return replace(

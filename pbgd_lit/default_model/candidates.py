@@ -38,7 +38,7 @@ def deal_folds(codes: Rows, groups: Rows, order: Rows) -> list[tuple[Rows, Rows]
     dealt = groups[order[np.argsort(codes[order], kind="stable")]]
     first_seen = np.unique(dealt, return_index=True)[1]
     fold = (np.argsort(np.argsort(first_seen)) % 5)[groups]
-    n_used = min(np.searchsorted(np.cumsum(np.bincount(fold)), 1500) + 1, 5)
+    n_used = min(int(np.searchsorted(np.cumsum(np.bincount(fold)), 1500)) + 1, 5)
     return [
         (np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_used)
     ]

@@ -180,7 +180,8 @@ def refit_on_landmarks(
 
     def mean_kernel(A: Table) -> Floats:
         each = grams(A, landmarks, KERNELS, pool.scales, np.flatnonzero(shares))
-        return reduce(iadd, (np.multiply(K, shares[j], out=K) for j, K in each))
+        scaled = (np.multiply(K, shares[j], out=K) for j, K in each)
+        return np.asarray(reduce(iadd, scaled))
 
     left, right = np.zeros((size, size)), np.zeros((size, targets.shape[1]))
     for block in gen_batches(len(targets), BLOCK):

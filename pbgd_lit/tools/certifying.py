@@ -16,6 +16,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from ..bounds.certificate import Certificate
+from ..checks.copies import signs_of_related_rows
 from ..practice.goals import as_goals, scored_class, sort_key
 from ..practice.holdout import certify_model
 from pbgd_lit.practice.predictions import (
@@ -25,6 +26,7 @@ from pbgd_lit.practice.predictions import (
 )
 from ..practice.requests import Request
 from ..practice.thresholds import steering
+from .assumptions import LABELLED_ROWS, READ_AS_MEANT
 from pbgd_lit.tools.commands import (
     GOAL_NOT_MET,
     as_fitted,
@@ -38,12 +40,7 @@ from .describing import file_fact, laid_out
 from .explaining import evidence_in_words
 from .files import write_atomically
 from .goal_options import class_of, costs_of, goals_of
-from pbgd_lit.tools.labelled import (
-    LABELLED_ROWS,
-    READ_AS_MEANT,
-    read_groups,
-    signs_of_related_rows,
-)
+from .labelled import read_groups
 from pbgd_lit.tools.prediction_files import (
     Sheet,
     as_classes,
@@ -194,7 +191,7 @@ def certify(arguments: Namespace) -> int:
         from pbgd_lit.tools.report import report_html  # Matplotlib is slow to import
 
         facts |= {
-            "SHA-256 of the file": sheet.sha256,
+            "SHA-256 of the file": sheet.grid.sha256,
             "Command": arguments.command_line,
         }
         title = f"Certificate for {sheet.y.name} in {arguments.file.name}"

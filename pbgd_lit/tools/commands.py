@@ -27,8 +27,10 @@ import pbgd_lit
 from ..bounds.certificate import Certificate
 from ..bounds.claim_sets import bounds_from_figures
 from ..checks.cells import as_times, frame_cells
+from ..checks.copies import signs_of_related_rows
 from ..checks.inputs import Labels, Mask, Table, is_sparse
 from ..checks.order import chance_of_order, clock_of
+from .assumptions import reading_assumptions
 from .describing import laid_out, table_facts
 from .explaining import uncounted_rows
 from .files import check_writable, write_atomically
@@ -37,7 +39,6 @@ from pbgd_lit.tools.labelled import (
     LoadedTable,
     find_column,
     load_table,
-    reading_assumptions,
 )
 from .new_rows import layout_of, load_like
 from .prediction_files import read_subgroups
@@ -180,14 +181,14 @@ def fit_table(
     assumptions = reading_assumptions(
         table, uncounted_rows(model, table.X.shape[0]), options
     )
+    found, notes = model.certificate_, []
+    if table.groups is None and not is_sparse(table.X):
+        notes = signs_of_related_rows(table.X, table.identifiers)
+    notes += () if found.doubts else order_notes(table, arguments.seed)
     model.certificate_ = replace(
-        model.certificate_,
-        assumptions=model.certificate_.assumptions + assumptions,
-        notes=table.cautions
-        + (() if model.certificate_.doubts else order_notes(table, arguments.seed))
-        + model.certificate_.notes,
+        found, assumptions=found.assumptions + assumptions, notes=(*notes, *found.notes)
     )
-    model.table_layout_, model.table_sha256_ = table.layout, table.sha256
+    model.table_layout_, model.table_sha256_ = table.layout, table.grid.sha256
     return model
 
 # %% ../../nbs/tools/58_commands.ipynb #0a7d1662
@@ -221,7 +222,7 @@ def fit(arguments: Namespace) -> int:
         from pbgd_lit.tools.report import fit_report  # and so is Matplotlib
 
         facts |= {
-            "SHA-256 of the file": table.sha256,
+            "SHA-256 of the file": table.grid.sha256,
             "Command": arguments.command_line,
         }
         title = f"Certificate for {y.name} in {arguments.file.name}"

@@ -23,9 +23,8 @@ def file_fact(path: Path, grid: Grid) -> str:
     details = [grid.form, *filter(None, [grid.encoding])]
     if grid.form.startswith(("text", "workbook")):
         details.append("with a header" if grid.named else "without a header")
-    return (
-        f"{'standard input' if str(path) == '-' else path.name} ({', '.join(details)})"
-    )
+    name = "standard input" if str(path) == "-" else path.name
+    return f"{name} ({', '.join(details)})"
 
 
 def columns_fact(table: LoadedTable) -> str:

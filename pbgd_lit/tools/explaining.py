@@ -45,8 +45,8 @@ def model_in_words(model: BaseEstimator) -> str:
             "linear": "gives each word or column a weight",
         }
         used = [name for name, weight in model.estimator_.weights_.items() if weight]
-        how = dict.fromkeys(ways.get(name, alike) for name in used)
-        return f"The model is the default of pbgd_lit. It {'. It also '.join(how)}."
+        does = dict.fromkeys(ways.get(name, alike) for name in used)
+        return f"The model is the default of pbgd_lit. It {'. It also '.join(does)}."
     if isinstance(inner := model.estimator_, FrozenEstimator):
         return f"The model is a {type(inner.estimator).__name__}, trained beforehand."
     return f"The model is a {type(inner).__name__}."

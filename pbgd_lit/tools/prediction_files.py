@@ -6,7 +6,6 @@
 __all__ = ['as_classes', 'read_subgroups', 'Sheet', 'load_sheet', 'load_sheet_for', 'other_columns', 'copied_lines']
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #ed75ecf3
-import hashlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -29,7 +28,7 @@ from pbgd_lit.tools.labelled import (
 )
 from .new_rows import layout_of, load_like
 from .numbers import gap_codes, parse_columns, parse_number
-from .text import Options, counted, listed, note, read_bytes
+from .text import Options, counted, listed, note
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #80e5f4f2
 def as_classes(
@@ -79,7 +78,6 @@ class Sheet:
 
     grid: Grid
     y: pd.Series
-    sha256: str
     X: Any = None
 
     def cells(self, wanted: str, option: str) -> pd.Series:
@@ -114,10 +112,10 @@ class Sheet:
 # %% ../../nbs/tools/64_prediction_files.ipynb #13495376
 def load_sheet(path: FilePath, target: str, options: Options) -> tuple[Sheet, Options]:
     """Read a file's labels, and return the options that suit its other cells."""
-    grid, options = whole_grid(data := read_bytes(path), options)
+    grid, options = whole_grid(path, options)
     target = find_column(target, list(grid.cells), "target")
     y = as_labels(labelled_rows(grid, target, options).cells[target], options)
-    return Sheet(grid, y, hashlib.sha256(data).hexdigest()), options
+    return Sheet(grid, y), options
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #812a72b1
 def load_sheet_for(
@@ -126,7 +124,7 @@ def load_sheet_for(
     """Read new labelled rows for a model."""
     layout = layout_of(model)
     table = load_like(path, layout, options, target or layout["target"])
-    if table.sha256 == getattr(model, "table_sha256_", None):
+    if table.grid.sha256 == getattr(model, "table_sha256_", None):
         raise ValueError(
             "The model was fitted on this file. Give rows that it has never seen."
         )
@@ -142,7 +140,7 @@ def load_sheet_for(
         table.y, list(getattr(model, "classes_", [])), options
     ).infer_objects()
     X = take(table.X, table.identifiers.index.get_indexer(y.index))
-    return Sheet(table.grid, y.rename(table.y.name), table.sha256, X)
+    return Sheet(table.grid, y.rename(table.y.name), X)
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #aca762af
 def other_columns(sheet: Sheet, used: Sequence[Hashable]) -> pd.DataFrame:

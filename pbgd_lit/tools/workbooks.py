@@ -14,6 +14,8 @@ from io import BytesIO
 from typing import Any
 from zipfile import ZipFile
 
+from openpyxl import load_workbook
+
 from .grids import Grid, Row, clean, find_grid, gather
 from .text import Options, check_size, listed, note
 
@@ -29,7 +31,6 @@ def cell_text(value: object, mark: str | None = None) -> str:
     return "" if value is None else clean(str(value))
 
 
-#| exports
 def sheet_rows(sheet: Any, skip: int = 0, mark: str | None = None) -> Iterator[Row]:
     """Yield a sheet's rows, each without the empty cells at its end."""
     sheet.reset_dimensions()  # some programs record a wrong size
@@ -50,8 +51,8 @@ def choose_sheet(book: Any, options: Options) -> Any:
         return sheets[wanted]
     visible = [sheet for sheet in sheets.values() if sheet.sheet_state == "visible"]
     tables = (s for s in visible if any(any(r.cells[:-1]) for r in sheet_rows(s)))
-    earlier = options.earlier["sheet"] if options.earlier else None
-    chosen = sheets.get(earlier) or next(tables, book.worksheets[0])
+    before = sheets.get(options.earlier.get("sheet"))
+    chosen = before or next(tables, book.worksheets[0])
     if len(sheets) > 1:
         note(f"Read the sheet {chosen.title!r} of {len(sheets)}; --sheet overrules.")
     return chosen
@@ -59,8 +60,6 @@ def choose_sheet(book: Any, options: Options) -> Any:
 # %% ../../nbs/tools/68_workbooks.ipynb #b8405710
 def has_uncomputed_formula(data: bytes, sheet: Any) -> bool:
     """Tell whether a workbook's sheet has a formula that was never given a value."""
-    from openpyxl import load_workbook
-
     parts = list(map((archive := ZipFile(BytesIO(data))).read, archive.namelist()))
     if not any(re.search(rb"<(\w+:)?f[ >]", part) for part in parts):
         return False  # spares a second reading
@@ -78,8 +77,6 @@ def has_uncomputed_formula(data: bytes, sheet: Any) -> bool:
 # %% ../../nbs/tools/68_workbooks.ipynb #87a962f8
 def read_workbook(data: bytes, options: Options) -> Grid:
     """Read one sheet of an .xlsx file."""
-    from openpyxl import load_workbook  # slow to import
-
     try:
         check_size(sum(part.file_size for part in ZipFile(BytesIO(data)).infolist()))
         with warnings.catch_warnings(action="ignore"):  # about styles that it skips
@@ -95,10 +92,6 @@ def read_workbook(data: bytes, options: Options) -> Grid:
             "archive first, and save other spreadsheets as .xlsx or CSV."
         ) from None
     if uncomputed:
-        raise ValueError(
-            "The sheet has formulas without values. Open it in a spreadsheet, "
-            "recalculate it and save it."
-        )
-    width = max(len(row.cells) for row in rows)
-    padded = [Row(line, cells + [""] * (width - len(cells))) for line, cells in rows]
-    return find_grid(padded, "workbook", options)
+        raise ValueError("The sheet has formulas without values. Recalculate and save.")
+    pad = [""] * max(len(row.cells) for row in rows)
+    return find_grid([Row(j, c + pad[len(c) :]) for j, c in rows], "workbook", options)

@@ -162,7 +162,7 @@ def test_signs_of_related_rows_are_on_the_certificate(run):
         return " ".join(json.loads(fit.out)["notes"])
 
     visits = ROWS.assign(patient_id=np.arange(80) // 4)
-    assert "'patient_id' repeats an earlier value in 60 rows" in notes(visits)
+    assert "'patient_id' repeats an earlier value in 60 of the rows" in notes(visits)
     assert "repeats" not in notes(visits, "--groups patient_id")
     assert "30 rows are exact copies" in notes(pd.concat([ROWS, ROWS[:30]]))
     assert "copies" not in notes(ROWS[["ward", "cured"]])

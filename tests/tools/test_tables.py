@@ -2,7 +2,6 @@ import bz2
 import gzip
 import io
 import lzma
-import warnings
 
 import numpy as np
 import openpyxl
@@ -10,7 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
-from pbgd_lit import CertifiedClassifier, read_table
+from pbgd_lit import CertifiedClassifier
 from pbgd_lit.tools import text as text_files
 
 rng = np.random.default_rng(0)
@@ -91,6 +90,10 @@ FORMS = {
     "label spellings": csv().replace("yes\n", "YES \n", 2).replace("yes\n", "Yes\n", 3),
     "gzip": gzip.compress(csv().encode()),
     "bzip2": bz2.compress(csv().encode()),
+    "bzip2, level 1": bz2.compress(csv().encode(), 1),
+    "Parquet": ROWS.to_parquet(),
+    "Parquet, with an index": ROWS.set_axis(np.arange(60) ** 2).to_parquet(),
+    "JSON Lines": ROWS.to_json(orient="records", lines=True),
     "xz": lzma.compress(csv().encode()),
     "xlsx": workbook(),
     "xlsx, offset, after a cover": workbook(cover=True, startrow=3, startcol=2),
@@ -98,27 +101,17 @@ FORMS = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    """Read some content as a file, keeping the warnings in `read.notes`."""
-
-    def read(content, *target, **options):
-        path = tmp_path / "table"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with warnings.catch_warnings(record=True, action="always") as notes:
-            result = read_table(path, *target, **options)
-        read.notes = " ".join(str(note.message) for note in notes)
-        return result
-
-    return read
-
-
 def certificate(X, y):
     return CertifiedClassifier(random_state=0).fit(X, y).certificate_
 
 
+@pytest.fixture(scope="module")
+def clean_certificate():
+    return certificate(ROWS.drop(columns="cured"), ROWS["cured"])
+
+
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_table_and_certificate(form, read):
+def test_every_form_gives_the_same_table_and_certificate(form, read, clean_certificate):
     X, y = read(FORMS[form])
     expected = ROWS.drop(columns="cured")
     assert "no header" in form or list(X) == list(expected)
@@ -129,7 +122,7 @@ def test_every_form_gives_the_same_table_and_certificate(form, read):
         check_exact=True,
     )
     assert y.tolist() == ROWS["cured"].tolist()
-    assert certificate(X, y) == certificate(expected, ROWS["cured"])
+    assert certificate(X, y) == clean_certificate
 
 
 def test_a_clean_file_gives_no_warning(read):
@@ -179,6 +172,7 @@ def test_real_files(name, target, shape, classes, raw_folder, read):
     ("encoding", "words"),
     [
         ("cp1252", ["größer", "café", "niño", "€ 5–10"]),
+        ("cp1250", ["Łódź", "Győr", "Plzeň", "Kraków"]),
         (
             "cp1251",
             ["Москва столица", "Новосибирск", "Екатеринбург", "здоровый человек"],
@@ -191,8 +185,15 @@ def test_real_files(name, target, shape, classes, raw_folder, read):
 )
 def test_older_encodings(encoding, words, read):
     content = "n,word,y\n" + "".join(f"1,{word},a\n" for word in words * 5)
-    assert read(content.encode(encoding))[0]["word"].tolist() == words * 5
-    assert "Guessed the encoding" in read.notes
+    X, _ = read(content.encode(encoding), encoding=encoding)
+    assert X["word"].tolist() == words * 5 and read.notes == ""
+    try:
+        X, _ = read(content.encode(encoding))
+    except ValueError as refusal:
+        assert encoding != "cp1252" and "--encoding" in str(refusal)
+    else:
+        assert "encoding to be cp1252; --encoding" in read.notes
+        assert (X["word"].tolist() == words * 5) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(
@@ -327,15 +328,14 @@ REFUSED = [
     (csv(), {"target": "0"}, "from 1 to 5"),
     (csv(), {"separator": "::"}, "--separator"),
     (csv(), {"encoding": "klingon"}, "--encoding"),
-    (csv(), {"encoding": "ascii"}, "Line .* not valid ascii"),
+    (csv(), {"encoding": "ascii"}, "Line .* not ascii text"),
     (csv(), {"format": "xlsx"}, "not a readable .xlsx"),
-    (csv().encode() + "1,1,1,Nîmes,no\n".encode("cp1252"), {}, "mixes UTF-8"),
     (gzip.compress(csv().encode())[:-30], {}, "compressed file is damaged"),
     (workbook()[:-99], {}, "not a readable .xlsx"),
     (workbook(), {"sheet": "Data"}, "not among 'Rows'"),
     (uncomputed_formula(), {}, "formulas without values"),
     (b"\xd0\xcf\x11\xe0" + bytes(99), {}, "old or encrypted Excel"),
-    (rng.bytes(999), {}, "not text"),
+    (rng.bytes(999), {}, "not .*text"),
     (ROWS.to_json(), {}, "JSON"),
     (ARFF + "1,2,3,Paris,no\n", {}, "line 70"),
     ("1 1:2\n-1 2:3\n1 3:1 2:1\n", {}, "Line 3 is not LIBSVM"),
