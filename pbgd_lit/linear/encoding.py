@@ -28,7 +28,7 @@ def calendar(dates: Dates) -> Floats:
     index = pd.DatetimeIndex(dates)
     seconds = (dates - EPOCH) / np.timedelta64(1, "s")
     hour = seconds % 86_400 / 3600
-    return np.column_stack([seconds, index.month, index.day, index.weekday, hour])
+    return np.column_stack([seconds, index.month, index.day, index.day_of_week, hour])
 
 # %% ../../nbs/2_linear/71_dates_and_words.ipynb #16130dac
 _UNSPACED = "\u3040-\u9fff"
