@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from pbgd_lit.linear.preprocessing import (
@@ -37,11 +38,42 @@ def test_every_kind_of_column():
             "grade": pd.Categorical([1, 2, None], categories=[1, 2, 9]),
         }
     )
-    features = AutoPreprocessor().fit_transform(table)
-    assert np.allclose(features[:, [0, 2, 3]].T, [-1, 0, 1])
-    assert not features[:, 4].any()
+    features = AutoPreprocessor().set_output(transform="pandas").fit_transform(table)
+    rising = ["count", "boxed", "day_time", "day_day", "day_weekday"]
+    assert np.allclose(features[rising].T, [-1, 0, 1])
+    assert not features[["empty", "day_month", "day_hour"]].any(axis=None)
     # The unused category 9 came from other rows, so it gets no column.
-    assert features[:, 5:].tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
+    grades = features.filter(like="grade").to_numpy()
+    assert grades.tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d %B %Y"])
+def test_a_written_date_is_a_date_even_in_a_row_of_its_own(spelling):
+    days = pd.DataFrame({"day": pd.date_range("2020-03-04", periods=40, freq="9D")})
+    written = days.assign(day=days["day"].dt.strftime(spelling))
+    fitted, expected = (
+        AutoPreprocessor().fit(written),
+        AutoPreprocessor().fit_transform(days),
+    )
+    assert np.array_equal(fitted.transform(written), expected)
+    assert np.array_equal(fitted.transform(written[:1]), expected[:1])
+
+
+def test_sentences_become_tf_idf():
+    sentences = [
+        "Rain, rain and wind",
+        "No rain at all",
+        "The wind fell off",
+        "All is calm",
+    ]
+    expected = TfidfVectorizer().fit(sentences)
+    fitted = AutoPreprocessor().fit(table := pd.DataFrame({"note": sentences}))
+    names = [f"note_{word}" for word in expected.get_feature_names_out()]
+    found = pd.DataFrame(
+        fitted.transform(table).toarray(), columns=fitted.get_feature_names_out()
+    )
+    # Counts are damped, so the first row, which repeats a word, differs.
+    assert np.allclose(found[names][1:], expected.transform(sentences[1:]).toarray())
 
 
 def test_a_nearly_constant_column_stays_small():

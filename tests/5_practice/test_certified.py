@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.datasets import make_blobs, make_classification
+from sklearn.datasets import make_classification
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.neighbors import KNeighborsClassifier
@@ -18,8 +17,6 @@ from sklearn.tree import ExtraTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pbgd_lit import CertifiedClassifier, certify_holdout
-from pbgd_lit.default_model import pooled
-from pbgd_lit.default_model.pooled import PooledKernels
 from pbgd_lit.linear.preprocessing import FROZEN_PART
 
 X, y = make_classification(120, 5, random_state=0)
@@ -136,14 +133,6 @@ def test_groups_stay_whole_and_reach_a_search_that_wants_them():
     assert (model.certificate_.method, model.certificate_.m) == ("group-test-set", 15)
 
 
-def test_tuning_by_group_does_not_reward_recognising_patients():
-    rng = np.random.default_rng(0)
-    groups = np.arange(200) // 5
-    rows, noise = rng.normal(size=(40, 8))[groups], rng.integers(2, size=40)[groups]
-    assert PooledKernels().fit(rows, noise).losses_.min() < 0.01
-    assert PooledKernels().fit(rows, noise, groups=groups).losses_.min() > 0.3
-
-
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -252,36 +241,3 @@ def test_a_failed_refit_keeps_the_certified_model():
         model.fit(np.full((120, 2), np.inf), y)
     assert model.certificate_ == before[0]
     assert np.array_equal(model.predict(X), before[1])
-
-
-@pytest.mark.parametrize("tuning_rows", [1000, 80])
-def test_the_pool_is_a_mean_of_weighted_kernel_ridge_models(monkeypatch, tuning_rows):
-    monkeypatch.setattr(pooled, "TUNING_ROWS", tuning_rows)
-    monkeypatch.setattr(pooled, "BLOCK", 50)
-    weights = np.where(y, 3.0, 1.0)
-    model = PooledKernels(random_state=0).fit(X, y, weights)
-    Z, share = model.preprocessor_.transform(X), np.average(y, weights=weights)
-    members = []
-    for j, r in np.argwhere(pooled.best_quarter(model.losses_)):
-        kind, gamma = pooled.KERNELS[j]
-        gaps = np.abs(Z[:, None] - Z) ** (2 if kind == "rbf" else 1)
-        K = 1 + np.exp(-gamma * gaps.sum(axis=2) / model.scales_[kind])
-        ridge = KernelRidge(alpha=pooled.RIDGES[r], kernel="precomputed")
-        members.append(
-            share + ridge.fit(K, y - share, weights / weights.mean()).predict(K)
-        )
-    assert model.decision_function(X) == pytest.approx(
-        2 * np.mean(members, axis=0) - 1, abs=1e-3
-    )
-
-
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_many_rows_and_classes_need_only_the_landmarks(monkeypatch, form):
-    monkeypatch.setattr(pooled, "TUNING_ROWS", 100)
-    monkeypatch.setattr(pooled, "LANDMARKS", 150)
-    rows, labels = make_blobs(5000, 8, centers=30, random_state=0)
-    model = fit(form(rows), labels)
-    assert model.estimator_.landmarks_.shape == (150, 8)
-    assert model.certificate_.risk_bound < 0.02
-    assert len(model.certificate_.class_bounds) == 60
-    assert model.certificate_.verify()

@@ -259,6 +259,19 @@ def test_dates_give_the_order_of_a_shuffled_table(clock):
     assert certify_holdout(BY_A, born, y).doubts == ()
 
 
+def test_a_model_that_learns_the_date_does_not_hide_drift():
+    X, y = drifting()
+    model = CertifiedClassifier(random_state=0).fit(X.assign(day=DAYS), y)
+    assert "order of 'day'" in model.certificate_.doubts[0]
+
+
+def test_dates_without_drift_limit_the_period():
+    X, y = rows(400)
+    found = by_default(X.assign(day=DAYS), y)
+    assert not found.doubts
+    assert any("same period" in note for note in found.notes)
+
+
 def test_other_clocks():
     X, y = drifting()
     assert "drift" in tree(X.set_axis(DAYS)[::-1], y[::-1]).doubts[0]

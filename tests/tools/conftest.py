@@ -1,8 +1,10 @@
 import warnings
+from typing import NamedTuple
 
 import pytest
 
 from pbgd_lit import read_table
+from pbgd_lit.tools.cli import main
 
 
 @pytest.fixture
@@ -18,3 +20,24 @@ def read(tmp_path):
         return result
 
     return read
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more):
+        try:
+            status = main([*command.split(), *map(str, more)])
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run

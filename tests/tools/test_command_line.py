@@ -9,7 +9,6 @@ import sys
 from dataclasses import replace
 from html import unescape
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,6 @@ from pbgd_lit.bounds.kl import kl_bound
 from pbgd_lit.checks.order import chance_of_order
 from pbgd_lit.datasets import make_waveform
 from pbgd_lit.tools import report
-from pbgd_lit.tools.cli import main
 from pbgd_lit.tools.report import running_totals
 
 waves, signs = make_waveform(80, random_state=0)
@@ -37,25 +35,10 @@ y = np.where(signs > 0, "yes", "no")
 ROWS = X.assign(cured=y)
 
 
-class Outcome(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(run):
     """Run a command in a folder that holds rows.csv."""
-    monkeypatch.chdir(tmp_path)
     ROWS.to_csv("rows.csv", index=False)
-
-    def run(command, *more):
-        try:
-            status = main([*command.split(), *map(str, more)])
-        except SystemExit as stop:
-            status = stop.code
-        return Outcome(status, *capsys.readouterr())
-
     return run
 
 

@@ -1,0 +1,29 @@
+"""A damaged cache of compiled loops is made again."""
+
+import runpy
+
+import pytest
+
+LOOP = """from pbgd_lit.checks.compiling import compiled
+
+@compiled
+def twice(x):
+    return 2 * x
+"""
+
+
+@pytest.mark.parametrize("kind", ["nbi", "nbc"])
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_truncated_cache_file(kind, kept, tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    (source := tmp_path / "loop.py").write_text(LOOP)
+
+    def twice(x):
+        return runpy.run_path(str(source), run_name=__name__)["twice"](x)
+
+    assert twice(2) == 4
+    (cached,) = tmp_path.rglob(f"*.{kind}")
+    whole = cached.read_bytes()
+    cached.write_bytes(short := whole[: int(kept * len(whole))])
+    assert twice(3) == 6
+    assert len(cached.read_bytes()) > len(short)
