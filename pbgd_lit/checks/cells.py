@@ -38,7 +38,8 @@ def as_times(column: pd.Series) -> Floats | None:
         column = pd.Series(dates)
     if column.isna().mean() > 0.5:
         return None
-    column = column.dt.as_unit("us")  # nanoseconds span only 292 years
+    # Nanoseconds span only 292 years.
+    column = pd.to_datetime(column, utc=True).dt.as_unit("us")
     return np.asarray((column - column.min()).dt.total_seconds(), dtype=float)
 
 # %% ../../nbs/checks/53_cells.ipynb #671e102f

@@ -78,14 +78,23 @@ def as_dense(X: Table) -> Any:
     return X.toarray() if is_sparse(X) else X
 
 # %% ../../nbs/checks/50_inputs.ipynb #3808bbab
+def _is_plain_number(cell: object) -> bool:
+    """Tell whether a cell stays what it is when it becomes a float."""
+    if isinstance(cell, int | np.integer):
+        return not isinstance(cell, bool) and abs(int(cell)) <= 2**53
+    return isinstance(cell, float)
+
+
 def as_table(X: Table) -> Table:
     """Return X as a DataFrame, a 2-D array or a CSR matrix, keeping text and gaps."""
     if isinstance(X := as_pandas(X), pd.DataFrame):
         if 0 in X.shape:
             raise ValueError(f"X must have a row and a column; its shape is {X.shape}.")
         return X
-    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
-        X = np.array(X, dtype=object)  # or the numbers beside the text become text
+    if isinstance(X, list | tuple):
+        cells = np.array(X, dtype=object)
+        # Given one type, a cell would change with its company: True to 1.0, 2 to "2".
+        X = X if all(map(_is_plain_number, cells.flat)) else cells
     return check_array(
         X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X"
     )

@@ -229,7 +229,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         X = check_table(self, X, reset=False)
         blocks = (take(X, block) for block in gen_batches(X.shape[0], 4 * BLOCK))
         features = (apply_preprocessor(self.preprocessor_, rows) for rows in blocks)
-        return np.vstack([self._score_features(Z) for Z in features])
+        scores = np.vstack([self._score_features(Z) for Z in features])
+        # Rounding varies with the batch, so it must not be what breaks a tie.
+        best = scores.max(axis=1, keepdims=True)
+        return np.where(scores > best - 1e-9, best, scores)
 
     def predict(self, X: Table) -> Labels:
         """Return the class with the highest score."""

@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Hashable
 from copy import deepcopy
 from dataclasses import dataclass
+from decimal import Decimal
 from numbers import Real
 from typing import Any, Self
 
@@ -47,10 +48,10 @@ def reserve_size(m: int) -> int:
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #44e103cd
 def _is_numeric(column: pd.Series) -> bool:
     """Tell whether a column is to be scaled rather than encoded."""
-    if column.dtype != object:
+    if column.dtype.kind != "O":
         return column.dtype.kind in "biufcmM"
-    values = column.dropna()
-    return len(values) > 0 and all(isinstance(v, Real | np.bool_) for v in values)
+    values, kinds = column.dropna(), Real | np.bool_ | Decimal
+    return len(values) > 0 and all(isinstance(v, kinds) for v in values)
 
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #743d61e6
 def _as_numbers(column: pd.Series) -> Floats:
@@ -92,12 +93,12 @@ def _kind(column: pd.Series) -> str:
     """Tell whether a column holds numbers, dates, free text or categories."""
     if column.dtype.kind == "M":
         return "dates"
-    if _is_numeric(column):
-        return "numbers"
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "categories"
+    if _is_numeric(column):
+        return "numbers"
     cells = [cell for cell in _as_categories(column) if cell]
-    if any(map(looks_dated, cells[:5])):
+    if any(map(looks_dated, cells[:: 1 + len(cells) // 20])):
         readings = Readings.of(cells)
         if np.isnat(readings.chosen(readings.evidence())).mean() < 0.1:
             return "dates"

@@ -1,7 +1,10 @@
 """The automatic preprocessor, and the warning about scaled rows."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits
@@ -57,6 +60,23 @@ def test_a_written_date_is_a_date_even_in_a_row_of_its_own(spelling):
     )
     assert np.array_equal(fitted.transform(written), expected)
     assert np.array_equal(fitted.transform(written[:1]), expected[:1])
+
+
+def test_dates_under_a_run_of_words():
+    days = pd.date_range("2020-03-04", periods=95).astype(str)
+    with pytest.warns(UserWarning, match="'unknown', which is not a date"):
+        fitted = AutoPreprocessor().fit(pd.DataFrame({"d": ["unknown"] * 5 + [*days]}))
+    assert fitted.get_feature_names_out()[0] == "d_time"
+
+
+@pytest.mark.parametrize("dtype", [object, pd.ArrowDtype(pa.decimal128(5, 2))])
+def test_decimals_are_numbers(dtype):
+    prices = pd.Series([Decimal("1.25"), None, Decimal("3.75")], dtype=dtype)
+    assert AutoPreprocessor().fit_transform(prices.to_frame()).tolist() == [
+        [-1],
+        [0],
+        [1],
+    ]
 
 
 def test_sentences_become_tf_idf():

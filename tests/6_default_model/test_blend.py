@@ -86,6 +86,33 @@ def test_a_row_is_scored_alike_in_any_company(certified):
     assert np.allclose(np.vstack(alone), certified.predict_proba(new))
 
 
+@pytest.mark.parametrize("codes", [(False, True), (2**60 + 1, 2**60 + 2)])
+def test_a_list_s_cells_do_not_change_with_their_company(codes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=100)
+    rows = [[codes[k] if j % 9 else "unknown", rng.normal()] for j, k in enumerate(y)]
+    model = Blend(random_state=0).fit(rows, y)
+    assert [model.predict([row])[0] for row in rows[1:9]] == y[1:9].tolist()
+
+
+def test_rounding_breaks_no_tie():
+    X = np.ones((30, 1))
+    for rare in range(2, 14):
+        y = np.arange(30) < rare
+        model = Blend().fit(X, y, np.where(y, 1 / rare, 1 / (30 - rare)))
+        assert not model.predict(X).any() and not model.predict(X[:1]).any()
+
+
+def test_arrow_s_dates_in_pandas():
+    table, y = mixed_table(60, 0)
+    days = pd.to_datetime(table["day"])
+    arrow, plain = (
+        CertifiedClassifier(random_state=0).fit(column.to_frame(), y).certificate_
+        for column in (days.dt.date.astype("date32[pyarrow]"), days)
+    )
+    assert arrow == plain
+
+
 def test_a_saved_default_holds_no_other_library_s_model(certified, tmp_path):
     assert certified.estimator_.weights_["trees"] > 0
     save_model(certified, path := tmp_path / "model.skops")
