@@ -31,7 +31,8 @@ _DAYS = (
 MOMENT = (
     rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{'|'.join(_DAYS)})?"
     r"(?:(?:^|t|,? +)(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-6]\d(?:\.\d+)?))? ?(?P<half>am|pm)? ?(?:z|utc|gmt)?"
+    r"(?::(?P<second>[0-6]\d(?:\.\d+)?))?"
+    "[ \u202f]?(?P<half>am|pm)? ?(?:z|utc|gmt)?"
     r"(?:(?P<sign>[-+])(?P<zone>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
 

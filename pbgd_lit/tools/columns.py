@@ -18,7 +18,7 @@ from ..checks.dates import EPOCH, Readings, looks_dated, only_times
 from ..checks.inputs import Mask
 from ..linear.encoding import is_free_text
 from .grids import Grid
-from .numbers import Column, parse_number
+from .numbers import SYMBOLS, Column, parse_number
 from .text import Options, listed, note
 
 # %% ../../nbs/tools/54_columns.ipynb #9d03625d
@@ -27,15 +27,17 @@ MULTIPLIERS = "k", "m", "b", "mn", "bn"
 
 def in_unit(column: Column, unit: str) -> Mask:
     """Mark the cells that are numbers of a unit, or of none."""
-    bare = (column.units == "") & (unit not in MULTIPLIERS)
-    return np.asarray(column.numeric() & (bare | (column.units == unit)))
+    fits = (column.units == "") & (unit not in MULTIPLIERS)
+    fits[~fits] = np.isin(column.units[~fits], [unit] if unit else list(SYMBOLS))
+    return np.asarray(column.numeric() & fits)
 
 
 def number_kind(column: Column) -> str | None:
     """Return the kind of a column that is meant to be numeric."""
     filled = ~column.blanks
     units = Counter(column.units[filled].tolist())
-    unit = next((u for u, n in units.items() if n > units.total() / 2), "")
+    usual = (u for u, n in units.most_common() if n > units.total() / 2 or u in SYMBOLS)
+    unit = next(filter(None, usual), "")
     if (fits := in_unit(column, unit)[filled]).all():
         return f"numbers in {unit}" if unit else "numbers"
     if fits.mean() > 0.5:
@@ -103,10 +105,10 @@ def decimal_mark(
     points, typed = "," not in "".join(column.text[doubtful]), form.startswith("text")
     customary = points and not (typed and (shown or "semicolons" in form))
     mark = own or ("." if customary else only)
-    if options.earlier and (before := options.earlier["marks"].get(column.name)):
-        same_form = form == options.earlier["form"]
-        unchanged = same_form and shown <= set(options.earlier["marks"].values())
-        if not own and unchanged and typed:
+    before = options.earlier.get("marks", {}).get(column.name)
+    if before and (typed or not points):  # a stored number leaves no doubt
+        same_form, marks = form == options.earlier["form"], options.earlier["marks"]
+        if not own and typed and same_form and shown <= set(marks.values()):
             mark = before
         elif mark != before and (same_form or not own):
             mark = None
@@ -115,7 +117,7 @@ def decimal_mark(
     return mark
 
 # %% ../../nbs/tools/54_columns.ipynb #4a859c16
-UNCLEAR = "could have the day or the month first. Give --day-first or --no-day-first."
+UNCLEAR = "puts the order of day and month in doubt. See --day-first, --no-day-first."
 MEND = "Mend it; or give --missing if it is a gap, or (to fit) --text for categories."
 
 
@@ -123,12 +125,11 @@ def as_dates(column: Column, grid: Grid, options: Options) -> tuple[Any, str | N
     """Return a column's dates, and "day" or "month" if one is known to come first."""
     readings = Readings.of(np.where(column.blanks, "", column.text))
     order, earlier = {True: "day", False: "month", None: None}, options.earlier
-    mark = order[options.day_first] or grid.marks.get(column.name)
+    before = earlier["marks"] if earlier.get("form") == grid.form else {}
+    mark = order[options.day_first] or {**before, **grid.marks}.get(column.name)
     mark = mark or order[readings.evidence()]
-    if earlier.get("form") == grid.form:
-        mark = mark or earlier["marks"].get(column.name)
     lost = np.isnat(dates := readings.chosen(None if mark is None else mark == "day"))
-    column.refuse(lost & ~np.isnat(readings.day_first) & (mark is None), UNCLEAR)
+    column.refuse(lost & ~np.isnat(readings).all(axis=0), UNCLEAR)
     column.refuse(lost & ~column.blanks, f"is not a date like the others. {MEND}")
     return dates, mark
 

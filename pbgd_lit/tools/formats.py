@@ -28,14 +28,15 @@ from .workbooks import cell_text, read_workbook
 # %% ../../nbs/tools/53_formats.ipynb #74907424
 def read_records(rows: dict[int, Any], form: str, options: Options) -> Grid:
     """Lay out some dicts, given by line."""
-    if not (first := next(filter(None, rows.values()), None)):
+    if not (first := max(rows.values(), key=len, default=None)):
         raise ValueError("The file has no rows.")
     keys = dict.fromkeys(key for row in rows.values() for key in row)
     names, mark = sorted(keys, key=list(first)[-1].__eq__), options.decimal
     check_size(n_cells=len(rows) * len(names))
+    used = set(options.features or names).difference(options.drop)
     for line, row in rows.items():
-        if nested := [k for k, v in row.items() if isinstance(v, list | dict | bytes)]:
-            raise ValueError(f"{form}, line {line}: {nested[0]!r} is no single value.")
+        if odd := [k for k in used if isinstance(row.get(k), list | dict | bytes)]:
+            raise ValueError(f"{form}, line {line}: {min(odd)!r} is no single value.")
     cells = [[cell_text(row.get(n), mark) for n in names] for row in rows.values()]
     return Grid(frame_of(rows, cells, names), True, form)
 
@@ -123,9 +124,9 @@ def guess_text_format(text: str) -> str:
         return "jsonl"
     if re.search(r"(?im)^[ \t]*@(relation|attribute)\s", text):
         return "arff"
-    row = re.compile(r"([^\s:;]+(\s+|$))?((\d+|qid):[^\s,;:]+(\s+|$))*")
+    row = re.compile(r"([-+\w.]+(,\d+)*(\s+|$))?((\d+|qid):[^\s,;:]+(\s+|$))*")
     rows = list(map(row.fullmatch, libsvm_lines(text, 20).values()))[:10]
-    pairs = sum(bool(found and found[3]) for found in rows)
+    pairs = sum(bool(found and found[4]) for found in rows)
     return "libsvm" if rows[:1] != [None] and pairs > len(rows) / 3 else "csv"
 
 # %% ../../nbs/tools/53_formats.ipynb #be5f2382

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from ..checks.inputs import is_sparse
-from .columns import convert, kind_of
+from .columns import convert, in_unit, kind_of
 from .files import FilePath
 from .formats import read_grid, spelt_out
 from .grids import Grid
@@ -100,7 +100,7 @@ def as_labels(cells: pd.Series, options: Options) -> pd.Series:
     (column,) = parse_columns(cells.to_frame()).values()
     mark = options.decimal or max(column.marks_shown(), default=".")
     values = column.comma if mark == "," else column.point
-    if not (np.isnan(values).any() or any(column.units)):
+    if in_unit(column, "").all() and not np.isnan(values).any():
         if (abs(values) < 1e15).all() and (values % 1 == 0).all():
             return pd.Series(values.astype(np.int64), cells.index, name=cells.name)
         if len(distinct := cells.unique().tolist()) > 10:

@@ -10,6 +10,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from datetime import datetime, time
+from decimal import Decimal
 from io import BytesIO
 from typing import Any
 from zipfile import ZipFile
@@ -24,9 +25,9 @@ def cell_text(value: object, mark: str | None = None) -> str:
     """Write a stored value as it would stand in a CSV file."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         value = int(value)
-    elif isinstance(value, float):  # --decimal must not change a stored number
+    elif isinstance(value, float | Decimal):  # --decimal must not change these
         value = str(value).replace(".", mark or ".").replace("nan", "")
-    elif isinstance(value, datetime) and value.timetz() == time():
+    elif isinstance(value, datetime) and value.time() == time() and not value.tzinfo:
         value = value.date()
     return "" if value is None else clean(str(value))
 

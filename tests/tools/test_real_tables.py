@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +67,7 @@ def test_days_that_could_be_months_need_a_flag(read):
     text = csv(
         a=NOISE[: len(early)], signup=early.dt.strftime("%d/%m/%Y"), label=early.dt.year
     )
-    with pytest.raises(ValueError, match=r"day or the month first.*--day-first"):
+    with pytest.raises(ValueError, match=r"order of day and month.*--day-first"):
         read(text)
     assert read(text, day_first=True)[0]["signup"].tolist() == early.tolist()
     assert (
@@ -242,3 +243,55 @@ def test_a_model_of_0_1_0_reads_dates_and_units_as_the_categories_they_were(run)
         outcome.out.splitlines() == (folder / "predicted.csv").read_text().splitlines()
     )
     assert "new to the model: '12', '12 lb'" in outcome.err
+
+
+def test_one_new_row_does_not_turn_the_others_round(read):
+    X, _ = read(csv(a=NOISE, signup=DAYS.dt.strftime("%d/%m/%Y"), label=NOISE > 0))
+    new = "a,signup\n1,02/11/2024\n1,03/25/2024\n"
+    with pytest.raises(ValueError, match=r"Line 3.*order of day and month"):
+        read(new, like=X)
+    assert read(new, like=X, day_first=False)[0]["signup"].dt.month.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("gap", ["NaT", "0000-00-00", "0000-00-00 00:00:00"])
+def test_gaps_among_dates(gap, read):
+    X, _ = read(csv(a=NOISE, day=DAYS.astype(str).mask(NOISE > 0.5, gap), y=NOISE > 0))
+    assert X["day"].tolist() == DAYS.mask(NOISE > 0.5).tolist()
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%M", "%m/%d/%Y %I:%M\u202f%p"])
+def test_a_time_in_the_last_column_is_no_libsvm_pair(spelling, read):
+    times = DAYS + pd.Timedelta("14:30:00")
+    X, _ = read(csv(y=(NOISE > 0) * 1, a=NOISE, at=times.dt.strftime(spelling)), "y")
+    assert X["at"].tolist() == times.tolist()
+
+
+def test_a_dash_ends_a_whole_price(read):
+    X, _ = read("price;y\nCHF 1,50;a\nCHF 4,-;b\nCHF 7,20-;a\n")
+    assert X["price"].tolist() == [1.5, 4, -7.2]
+
+
+def test_two_currencies_are_never_one_quantity(read):
+    X, _ = read(csv(a=NOISE, price=["$1", "$1", "€4", "5"] * 50, y=NOISE > 0))
+    assert X["price"].dtype == object
+    X, _ = read(csv(a=NOISE, price=["$1", "2", "4", "5"] * 50, y=NOISE > 0))
+    assert X["price"][:2].tolist() == [1, 2]
+    with pytest.raises(ValueError, match=r"'€5' is not a number in \$"):
+        read("a,price\n1,€5\n", like=X)
+
+
+def test_json_lines_with_a_first_row_unlabelled_and_a_list_dropped(read):
+    lines = [f'{{"x": {j}.5, "tags": [1], "v": 0, "y": {j % 2}}}' for j in range(6)]
+    X, y = read("\n".join(['{"x": 0, "v": 0}', *lines]), drop="tags")
+    assert (list(X), y.name) == (["x", "v"], "y")
+    assert read(lines[0], like=X)[0].to_numpy().tolist() == [[0.5, 0]]
+
+
+def test_parquet_s_own_values_are_kept(read):
+    midnights = DAYS[:4].dt.tz_localize("Asia/Tokyo")
+    table = pd.DataFrame({"v": Decimal("1.125"), "at": midnights, "y": [0, 1, 1, 0]})
+    X, _ = read(table.to_parquet(), decimal=",")
+    assert X["v"].tolist() == [1.125] * 4
+    assert X["at"].tolist() == midnights.dt.tz_convert(None).tolist()
+    earlier, _ = read("v;y\n1,25;a\n2,5;b\n")
+    assert read(table.to_parquet(), like=earlier)[0]["v"].tolist() == [1.125] * 4
