@@ -11,12 +11,12 @@ __all__ = ['BETWEEN', 'Row', 'clean', 'split_rows', 'usual_width', 'separator_sc
 import csv
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from statistics import multimode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +63,7 @@ BETWEEN = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "sp
 
 def usual_width(rows: Sequence[Row]) -> int:
     """Return the commonest number of cells in a row; a tie goes to the wider."""
-    counts = Counter(len(row.cells) for row in rows)
-    return max(counts, key=lambda width: (counts[width], width), default=0)
+    return max(multimode(len(row.cells) for row in rows), default=0)
 
 
 def separator_score(text: str, separator: str) -> float:
@@ -244,7 +243,7 @@ def find_grid(rows: list[Row], form: str, options: Options) -> Grid:
             check_one_header(rows, options)
     if not rows:
         raise ValueError("The file has a header and no rows; or give --no-header.")
-    lines, cells = [row.line for row in rows], [row.cells for row in rows]
+    lines, cells = zip(*rows, strict=True)
     return Grid(frame_of(lines, cells, header), named, form)
 
 # %% ../../nbs/tools/52_grids.ipynb #77040850

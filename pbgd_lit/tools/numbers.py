@@ -57,19 +57,17 @@ CURRENCIES = (
     "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|RMB|HKD|SGD|INR|KRW|SEK|NOK|DKK|ISK|PLN|CZK|HUF|"
     "RON|RUB|UAH|TRY|ILS|AED|SAR|ZAR|NGN|KES|EGP|BRL|MXN|ARS|CLP|COP|IDR|MYR|THB|PHP|VND"
 )
-UNIT_FIRST = re.compile(rf"(?i)([-+(]?)({CURRENCIES}|kr|Rs|[A-Z]+\$)\.?\s?([-+(\d].*)")
-UNIT_LAST = re.compile(
-    r"([-+−(]?[\d.,'\s]*\d\)?)\s?((?:[^\W\d]|°)[^\s\d]{,11}|c?m[23])"
-)
+UNIT_FIRST = rf"(?i)([-+(]?)({CURRENCIES}|kr|Rs|[A-Z]+\$)\.?\s?([-+(\d].*)"
+UNIT_LAST = r"([-+−(]?[\d.,'\s]*\d\)?)\s?((?:[^\W\d]|°)[^\s\d]{,11}|c?m[23])"
 NO_NUMBER = re.compile(r"\d[-/:]\d|[a-dghj-mo-su-xz]", re.I)  # a quick first look
 
 
 def word_values(cell: str) -> tuple[float | None, float | None, str]:
     """Return a cell's value with a decimal point and with a comma, and its unit."""
     unit = next((symbol for symbol in SYMBOLS if symbol in cell), "")
-    if found := UNIT_FIRST.fullmatch(cell):
+    if found := re.fullmatch(UNIT_FIRST, cell):
         cell, unit = found[1] + found[3], found[2].casefold()
-    elif (found := UNIT_LAST.fullmatch(cell)) and not is_number(cell):
+    elif (found := re.fullmatch(UNIT_LAST, cell)) and not is_number(cell):
         cell, unit = found.groups()
         if not re.fullmatch("[mM][WVJbB]", unit):
             unit = re.sub(r"(?<=\w\w)s$", "", unit.casefold())

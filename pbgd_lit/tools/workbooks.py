@@ -35,12 +35,11 @@ def cell_text(value: object, mark: str | None = None) -> str:
 def sheet_rows(sheet: Any, skip: int = 0, mark: str | None = None) -> Iterator[Row]:
     """Yield a sheet's rows, each without the empty cells at its end."""
     sheet.reset_dimensions()  # some programs record a wrong size
-    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+    for line, values in enumerate(sheet.iter_rows(skip + 1, values_only=True), 1):
         cells = [cell_text(value, mark) for value in values]
         while cells and not cells[-1]:
             cells.pop()
-        if line > skip:
-            yield Row(line, cells)
+        yield Row(skip + line, cells)
 
 # %% ../../nbs/tools/68_workbooks.ipynb #7e4d6160
 def choose_sheet(book: Any, options: Options) -> Any:
