@@ -23,6 +23,7 @@ PARTS = {
     "1_bounds": "Bounds",
     "2_linear": "Linear classifiers",
     "3_bagging": "Bias and variance",
+    "4_votes": "Votes",
     "5_practice": "Guarantees in practice",
     "6_default_model": "The default model",
     "7_evidence": "Evidence",

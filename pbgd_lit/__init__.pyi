@@ -39,3 +39,6 @@ from .tools.model_files import load_model as load_model
 from .tools.model_files import save_model as save_model
 from .tools.report import write_report as write_report
 from .tools.tables import read_table as read_table
+from .votes.sampled import certify_gibbs as certify_gibbs
+from .votes.split_kl import split_kl_bound as split_kl_bound
+from .votes.weighted import WeightedVote as WeightedVote

@@ -100,10 +100,11 @@ MAY_IMPORT = {
     "checks": "bounds",
     "linear": "bounds checks",
     "bagging": "bounds checks linear",
+    "votes": "bounds checks linear bagging",
     "default_model": "bounds checks linear",
-    "practice": "bounds checks linear bagging default_model",
-    "tools": "bounds checks linear bagging default_model practice",
-    "experiments": "bounds checks linear bagging default_model practice tools",
+    "practice": "bounds checks linear bagging votes default_model",
+    "tools": "bounds checks linear bagging votes default_model practice",
+    "experiments": "bounds checks linear bagging votes default_model practice tools",
 }
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path

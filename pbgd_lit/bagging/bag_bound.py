@@ -9,6 +9,7 @@ __all__ = ['FIXED_IN_ADVANCE', 'LOOSE', 'bag_certificate', 'out_of_bag_errors']
 import numpy as np
 
 from .decomposition import Codes
+from ..bounds.arguments import Floats
 from ..bounds.certificate import Certificate
 from ..checks.inputs import Mask, Rows
 
@@ -47,8 +48,8 @@ def bag_certificate(
     )
 
 # %% ../../nbs/3_bagging/55_bag_bound.ipynb #d1c18703
-def out_of_bag_errors(votes: Codes, y: Codes, counted: Mask) -> tuple[Rows, Mask]:
+def out_of_bag_errors(losses: Floats | Mask, counted: Mask) -> tuple[Rows, Mask]:
     """Return the rows that some voter counts, and whether most of those err there."""
     rows = np.flatnonzero(counted.any(axis=0))
-    errors = ((votes != y) & counted).sum(axis=1).mean(axis=0)
+    errors = losses.sum(axis=0, where=counted)
     return rows, (errors > counted.sum(axis=0) / 2)[rows]

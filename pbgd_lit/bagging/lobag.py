@@ -93,14 +93,20 @@ def best_bags(
     return _with_settings(plan.settings, results), [trainer.bag(k) for k in chosen]
 
 # %% ../../nbs/3_bagging/57_lobag_estimator.ipynb #86bb7efb
-class BagVote(LobagOptions, ClassifierMixin, BaseEstimator):
+class BagVote(ClassifierMixin, BaseEstimator):
     """The methods of a fitted vote of bags."""
 
+    estimator: BaseEstimator | None
+    preprocessor: BaseEstimator | str | None
+    delta: float
     classes_: Labels
     bags_: list[Bag]
     bootstraps_: Counts
     preprocessor_: BaseEstimator | None
     _needs_numbers: bool
+
+    def _tally(self, votes: Codes) -> Floats:
+        return tally(votes, len(self.classes_)).T.astype(float)
 
     def predict_proba(self, X: Table) -> Floats:
         """Return each class's share of the votes, which is not a calibrated chance."""
@@ -110,8 +116,8 @@ class BagVote(LobagOptions, ClassifierMixin, BaseEstimator):
         for block in gen_batches(X.shape[0], 8192):
             rows = prepared(self.preprocessor_, self._needs_numbers, take(X, block))
             for bag in self.bags_:
-                counts[block] += tally(bag.votes(rows), len(self.classes_)).T
-        counts /= counts[0].sum()
+                counts[block] += self._tally(bag.votes(rows))
+        counts /= counts.sum(axis=1, keepdims=True)
         return counts
 
     def predict(self, X: Table) -> Labels:
@@ -122,7 +128,7 @@ class BagVote(LobagOptions, ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inner = get_tags(SVC() if self.estimator is None else self.estimator).input_tags
-        automatic = isinstance(preprocessor_for(self), str)
+        automatic = isinstance(preprocessor_for(self.estimator, self.preprocessor), str)
         tags.input_tags.sparse, tags.input_tags.pairwise = inner.sparse, inner.pairwise
         tags.input_tags.allow_nan = automatic or inner.allow_nan
         return tags
@@ -157,12 +163,12 @@ def certify_bags(
         bag_certificate(votes, codes, counted, len(plan.models), lobag.delta, notes),
         X,
         lobag.classes_[codes],
-        *out_of_bag_errors(votes, codes, counted),
+        *out_of_bag_errors((votes != codes).mean(axis=0), counted),
         pairwise=get_tags(lobag).input_tags.pairwise,
     )
 
 # %% ../../nbs/3_bagging/57_lobag_estimator.ipynb #95493a46
-class LobagClassifier(BagVote):
+class LobagClassifier(LobagOptions, BagVote):
     """Bag a classifier at the setting with the lowest out-of-bag bias.
 
     Two-class `SVC`s with a linear, polynomial or RBF kernel take a fast path, whose

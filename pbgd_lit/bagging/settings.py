@@ -94,9 +94,8 @@ def _configured(
     return settings, deepcopy(models)
 
 # %% ../../nbs/3_bagging/56_bag_settings.ipynb #9ad1495e
-def preprocessor_for(options: LobagOptions) -> Any:
+def preprocessor_for(estimator: BaseEstimator | None, preprocessor: Any) -> Any:
     """Return the preprocessor, after "auto" has stood aside where it should."""
-    estimator, preprocessor = options.estimator, options.preprocessor
     if estimator is None or not (
         isinstance(preprocessor, str) and preprocessor == "auto"
     ):
@@ -128,7 +127,7 @@ def check_lobag_options(options: LobagOptions) -> None:
         )
     if (
         get_tags(estimator).input_tags.pairwise
-        and preprocessor_for(options) is not None
+        and preprocessor_for(estimator, options.preprocessor) is not None
     ):
         raise ValueError("A precomputed kernel takes no preprocessor.")
 
@@ -160,7 +159,8 @@ def learn_from_reserve(
     estimator = SVC(gamma="scale") if options.estimator is None else options.estimator
     settings, models = _configured(estimator, options.param_grid)
     by_default = options.estimator is None and options.param_grid is None
-    preprocessor, m = preprocessor_for(options), len(codes)
+    preprocessor = preprocessor_for(options.estimator, options.preprocessor)
+    m = len(codes)
     learns = preprocessor is not None or (
         not by_default and any(map(wants_scale, models))
     )

@@ -37,13 +37,14 @@ class Certificate(ClaimSet):
         the misses among the rows that reach it. They are counts, and no guarantee.
     method : str
         The theorem from which the bounds follow: "test-set", "group-test-set",
-        "pac-bayes", "single-draw", "gibbs-plus-variance" or "out-of-bag".
+        "pac-bayes", "single-draw", "gibbs-plus-variance", "sampled-gibbs",
+        "out-of-bag", "first-order", "tandem" or "c-bound".
     risk_bound : float
         With probability 1 - `delta`, the error rate of ``predict`` is at most this.
     gibbs_bound : float or None
         On the same event, the Gibbs classifier's error rate is at most this.
     empirical_risk : float
-        The mean loss on the counted rows.
+        The mean loss on the counted rows; for "tandem", the mean tandem loss.
     m : int
         The number of rows, or groups, that the bound counts.
     delta : float
@@ -57,6 +58,10 @@ class Certificate(ClaimSet):
         The margin that a row needs to count as correct in a PAC-Bayes loss.
     variance, n_unlabelled : float, int, or None
         How often a draw differs from the vote, and on how many unlabelled rows.
+    disagreement, n_overlap : float, int, or None
+        How often two voters differ, and the fewest rows that two both missed.
+    n_draws : int or None
+        How many draws from the posterior `empirical_risk` is the mean of.
     baseline_error : float or None
         The observed error rate of always guessing the commonest class.
     class_bounds : tuple of ClassBound

@@ -104,6 +104,9 @@ class ClaimSet:
     shift: float = 0.0
     variance: float | None = None
     n_unlabelled: int | None = None
+    disagreement: float | None = None
+    n_overlap: int | None = None
+    n_draws: int | None = None
     baseline_error: float | None = None
     class_bounds: tuple[ClassBound, ...] = ()
     further_claims: tuple[Claim, ...] = ()
@@ -154,7 +157,7 @@ class ClaimSet:
 def headline_figures(c: ClaimSet) -> dict[str, float]:
     """Return the figures that are attributes of a certificate."""
     names = "empirical_risk m delta kl n_candidates n_pooled shift baseline_error"
-    names += " variance n_unlabelled"
+    names += " variance n_unlabelled disagreement n_overlap n_draws"
     return {n: v for n in names.split() if (v := getattr(c, n)) is not None}
 
 
@@ -211,10 +214,11 @@ def is_consistent(c: ClaimSet) -> bool:
     for claim in others:
         spent[claim.family] += claim.figures["delta"] if claim.figures["m"] else 0
     used = method_of(c.method).figures
+    particular = "kl", "n_unlabelled", "n_overlap", "n_draws"
     rows = c.m + (c.threshold is not None)  # one may have set the threshold
     return (
         (due["gibbs_bound"] is None) == (c.gibbs_bound is None)
-        and all(n in used or not getattr(c, n) for n in ("kl", "n_unlabelled"))
+        and all(n in used or not getattr(c, n) for n in particular)
         and all(claim.figures["m"] <= rows for claim in others)
         and goals_are_whole(others)
         and (c.n_candidates > c.m or not (c.sweep and c.threshold_label))

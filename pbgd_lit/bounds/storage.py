@@ -31,8 +31,8 @@ _VERSION_2: Kinds = {
     **_VERSION_1,
     **dict.fromkeys(["doubts", "further_claims", "sweep"], (list,)),
     "goal_met": (bool, *_NOTHING),
-    **dict.fromkeys(["threshold", "variance"], _NUMBER + _NOTHING),
-    "n_unlabelled": (int, *_NOTHING),
+    **dict.fromkeys(["threshold", "variance", "disagreement"], _NUMBER + _NOTHING),
+    **dict.fromkeys(["n_unlabelled", "n_overlap", "n_draws"], (int, *_NOTHING)),
     "threshold_label": (str, *_NOTHING),
 }
 

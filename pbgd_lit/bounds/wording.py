@@ -178,19 +178,25 @@ def sections(c: ClaimSet) -> list[tuple[str, list[str]]]:
 
 # %% ../../nbs/1_bounds/55_wording.ipynb #2097fbf8
 FIGURE_NAMES = {
-    "empirical_risk": ("empirical risk", ".4f"),
     "delta": ("δ", "g"),
     "n_candidates": ("candidates paid for", ","),
     "n_pooled": ("settings pooled", ","),
     "variance": ("variance", ".4f"),
     "n_unlabelled": ("unlabelled rows", ","),
+    "disagreement": ("disagreement", ".4f"),
+    "n_overlap": ("smallest overlap", ","),
+    "n_draws": ("draws from the posterior", ","),
 }
 
 
 def named_figures(c: ClaimSet) -> dict[str, str]:
     """Return the figures that make up the bound, by their names in words."""
     way = method_of(c.method)
-    names = FIGURE_NAMES | {"m": (way.counted, ","), "kl": (way.divergence, ".2f")}
+    names = FIGURE_NAMES | {
+        "empirical_risk": (way.loss, ".4f"),
+        "m": (way.counted, ","),
+        "kl": (way.divergence, ".2f"),
+    }
     rows = {"method": c.method}
     for figure, value in next(error_claims(c)).figures.items():
         name, form = names.get(figure, (figure, "g"))

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Table', 'Matrix', 'Seed', 'Rows', 'Mask', 'Labels', 'Item', 'Result', 'other_frame', 'as_pandas', 'in_fitted_order',
            'is_sparse', 'as_dense', 'as_table', 'check_table', 'take', 'own_copy', 'all_or_nothing', 'as_labels',
-           'encode_labels', 'encode_signs', 'signs_of', 'group_codes', 'make_generator', 'random_split', 'parallel_map']
+           'encode_labels', 'encode_signs', 'codes_of', 'signs_of', 'group_codes', 'make_generator', 'random_split',
+           'parallel_map']
 
 # %% ../../nbs/checks/50_inputs.ipynb #63a22ede
 from collections.abc import Callable, Iterable, Iterator
@@ -202,8 +203,8 @@ def encode_signs(y: ArrayLike, n_rows: int) -> tuple[Labels, NDArray[np.float64]
     return classes, 2.0 * codes - 1
 
 # %% ../../nbs/checks/50_inputs.ipynb #a2839fca
-def signs_of(y: ArrayLike, classes: Labels, n_rows: int) -> NDArray[np.float64]:
-    """Return labels as -1 or +1, for a model that already has its two classes."""
+def codes_of(y: ArrayLike, classes: Labels, n_rows: int) -> Rows:
+    """Return each label's position among the classes that a model already has."""
     labels = as_labels(y, n_rows)
     codes = pd.Index(classes.astype(object)).get_indexer(labels.astype(object))
     if (codes < 0).any():
@@ -212,7 +213,12 @@ def signs_of(y: ArrayLike, classes: Labels, n_rows: int) -> NDArray[np.float64]:
             f"y has the label {stranger!r}, and the model knows only "
             f"{classes.tolist()}."
         )
-    return np.asarray(2.0 * codes - 1)
+    return np.asarray(codes)
+
+
+def signs_of(y: ArrayLike, classes: Labels, n_rows: int) -> NDArray[np.float64]:
+    """Return labels as -1 or +1, for a model that already has its two classes."""
+    return 2.0 * codes_of(y, classes, n_rows) - 1
 
 # %% ../../nbs/checks/50_inputs.ipynb #a6cb2111
 def group_codes(groups: ArrayLike, n_rows: int) -> Rows:

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.preprocessing import Normalizer, PolynomialFeatures
 from sklearn.svm import SVC, NuSVC
 
+from ..bagging.lobag import BagVote
 from ..bounds.arguments import Floats, check_choice, check_count, check_delta
 from ..bounds.certificate import Certificate
 from ..bounds.wording import ONE_ATTEMPT
@@ -36,6 +37,9 @@ from ..linear.reading import USE_HOLDOUT, unwrap, weights_of
 from ..linear.samples import tag_training_kernel
 from ..linear.searches import Found
 from ..linear.stumps import Stumps
+from ..votes.forests import certify_forest
+from ..votes.leaks import FORESTS
+from ..votes.scores import VoteMethod
 
 # %% ../../nbs/5_practice/03_other_models.ipynb #4bda481c
 FIXED_STEPS = (Normalizer, PolynomialFeatures, Stumps)
@@ -47,18 +51,18 @@ SEARCH_IS_DECLARED = (
 
 def _refuse_leaks(steps: list[BaseEstimator], model: BaseEstimator) -> None:
     """Raise an error if more than the weights was learnt from the rows."""
-    if isinstance(model, PBGD) or hasattr(model, "drawn_"):
+    if isinstance(model, PBGD | BagVote) or hasattr(model, "drawn_"):
         raise ValueError("This model already has its bound, in certificate_.")
     if hasattr(model, "best_estimator_"):
         raise ValueError(
             "Give certify the search's best_estimator_, with n_candidates set to the "
-            "number of kernels that it tried."
+            "number of kernels that it tried or, for a forest, of all its settings."
         )
     for step in steps:
         if type(step) not in FIXED_STEPS:
             raise ValueError(
                 f"The pipeline's {type(step).__name__} may have learnt from the rows, "
-                "and the bound pays only for the weights, so it would not hold. "
+                "and the bound pays only for the last step, so it would not hold. "
                 f"{USE_HOLDOUT}"
             )
     if (
@@ -96,6 +100,15 @@ def _check_same_predictions(model: BaseEstimator, X: Table, margins: Floats) -> 
             f"{order if callable(getattr(model, 'kernel', None)) else ''}{USE_HOLDOUT}"
         )
 
+# %% ../../nbs/5_practice/03_other_models.ipynb #ba76261c
+def _through(steps: list[BaseEstimator], X: Table) -> tuple[Table, tuple[str, ...]]:
+    """Return the rows as a pipeline's last step gets them, with any warnings."""
+    notes: tuple[str, ...] = ()
+    for step in steps:
+        notes += warn_if_ranges_fit(step, X)
+        X = transformed(step, X)
+    return X, notes
+
 # %% ../../nbs/5_practice/03_other_models.ipynb #69f86039
 def _weights_and_rows(model: BaseEstimator, X: Table) -> tuple[Weights, Any]:
     """Read a model's weights, and put its rows in the form that those take."""
@@ -126,7 +139,36 @@ def _declared(
     usual = (line for line in certificate.assumptions if line != ONE_ATTEMPT)
     return replace(certificate, assumptions=(*usual, SEARCH_IS_DECLARED))
 
-# %% ../../nbs/5_practice/03_other_models.ipynb #9d4f6ec2
+# %% ../../nbs/5_practice/03_other_models.ipynb #907b8079
+def _certify_linear(
+    model: BaseEstimator,
+    steps: list[BaseEstimator],
+    X: Table,
+    y: ArrayLike,
+    delta: float,
+    n_candidates: int | None,
+    bound_on: str,
+) -> Certificate:
+    """Certify the weights of a model that follows some fixed steps."""
+    given, shifts = X, SHIFTS[bound_on]
+    precomputed = getattr(model, "kernel", None) == "precomputed"
+    notes = () if precomputed else warn_if_standardised(X)
+    X, on_ranges = _through(steps, X)
+    weights, rows = _weights_and_rows(model, X)
+    n_kernels = _kernels_tried(n_candidates, steps, weights.kernel)
+    signs = signs_of(y, model.classes_, X.shape[0])
+    found = line_search(weights, rows, signs, shifts, delta / (n_kernels * len(shifts)))
+    scores = found.move.margins(rows)
+    _check_same_predictions(model, X, scores)
+    if weights.kernel.name == "callable":
+        notes += batch_notes(model, X, model.predict(X))
+    notes += on_ranges + warn_if_ranges_fit(model, X)
+    certificate = _declared(found, n_kernels, signs * scores, signs, delta, notes)
+    labels, wrong = model.classes_[(signs > 0).astype(int)], (scores > 0) != (signs > 0)
+    counted = np.arange(len(signs))
+    return examined(certificate, given, labels, counted, wrong, pairwise=precomputed)
+
+# %% ../../nbs/5_practice/03_other_models.ipynb #c1286188
 def certify(
     model: BaseEstimator,
     X: Table,
@@ -134,25 +176,34 @@ def certify(
     delta: float = 0.05,
     n_candidates: int | None = None,
     bound_on: str = "predict",
+    *,
+    method: VoteMethod | None = None,
 ) -> Certificate:
-    """Bound the error of a fitted linear or kernel classifier, on its training rows.
+    """Bound the error of a fitted forest, linear or kernel model on its training rows.
 
     Parameters
     ----------
-    model : fitted binary classifier
-        An ``SVC``, ``LinearSVC``, ``LogisticRegression``, `StumpBoost` or other linear
+    model : fitted classifier
+        A ``RandomForestClassifier``, ``ExtraTreesClassifier`` or ``BaggingClassifier``
+        whose voters each missed some rows, for any number of classes. Or, for two, an
+        ``SVC``, ``LinearSVC``, ``LogisticRegression``, `StumpBoost` or other linear
         classifier. In a pipeline it may follow only `Stumps`, ``Normalizer`` and
         ``PolynomialFeatures``.
     X, y : array_like
         Independent rows and their labels, as they were drawn: not resampled, and not
-        scaled or selected by anything that was learnt from them.
+        scaled or selected by anything that was learnt from them. A forest needs just
+        the rows that it was fitted on, in the same order.
     delta : float
         The chance that the certificate may be false.
     n_candidates : int, optional
         How many kernels or feature maps were tried on these rows. It is required
         except for linear models on the raw columns or on stumps. Values of C are free.
+        For a forest it is 1 by default, and counts every setting and seed tried.
     bound_on : {"predict", "gibbs"}
         Which of the two bounds to make small.
+    method : {"first-order", "tandem", "c-bound"}, optional
+        A forest's bound, chosen beforehand. By default, the lower of the first two,
+        each at half of `delta`. The C-bound takes two classes.
 
     Returns
     -------
@@ -163,25 +214,19 @@ def certify(
     certify_holdout : For any model, and usually tighter, if you have fresh rows.
     """
     check_choice("bound_on", bound_on, *SHIFTS)
-    delta, shifts = float(check_delta(delta)), SHIFTS[bound_on]
-    X = given = as_table(in_fitted_order(model, X))
+    delta, X = float(check_delta(delta)), as_table(in_fitted_order(model, X))
     steps, model = unwrap(model)
     _refuse_leaks(steps, model)
-    precomputed = getattr(model, "kernel", None) == "precomputed"
-    notes = () if precomputed else warn_if_standardised(X)
-    for step in steps:
-        notes += warn_if_ranges_fit(step, X)
-        X = transformed(step, X)
-    weights, rows = _weights_and_rows(model, X)
-    n_kernels = _kernels_tried(n_candidates, steps, weights.kernel)
-    signs = signs_of(y, model.classes_, X.shape[0])
-    found = line_search(weights, rows, signs, shifts, delta / (n_kernels * len(shifts)))
-    scores = found.move.margins(rows)
-    _check_same_predictions(model, X, scores)
-    if weights.kernel.name == "callable":
-        notes += batch_notes(model, X, model.predict(X))
-    notes += warn_if_ranges_fit(model, X)
-    certificate = _declared(found, n_kernels, signs * scores, signs, delta, notes)
-    labels, wrong = model.classes_[(signs > 0).astype(int)], (scores > 0) != (signs > 0)
-    counted = np.arange(len(signs))
-    return examined(certificate, given, labels, counted, wrong, pairwise=precomputed)
+    if not isinstance(model, FORESTS):
+        if method is not None:
+            raise ValueError(f"method is for forests, not a {type(model).__name__}.")
+        return _certify_linear(model, steps, X, y, delta, n_candidates, bound_on)
+    if bound_on == "gibbs":
+        check_choice(
+            "With bound_on='gibbs', method", method or "first-order", "first-order"
+        )
+        method = "first-order"
+    tried = 1 if n_candidates is None else check_count("n_candidates", n_candidates)
+    rows, notes = _through(steps, X)
+    certificate = certify_forest(model, rows, y, delta, int(tried), method, given=X)
+    return replace(certificate, notes=notes + certificate.notes)

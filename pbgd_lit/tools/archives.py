@@ -45,6 +45,7 @@ from ..practice.certified import CertifiedClassifier
 from ..practice.goals import Goal
 from ..practice.scoring import Cut
 from .unseen import UsedColumnsPreprocessor, only, used_columns
+from ..votes.weighted import WeightedVote
 
 # %% ../../nbs/tools/60_model_archives.ipynb #177d433b
 class UsedColumnsKernels(PooledKernels):
@@ -97,6 +98,7 @@ CLASSES: dict[str, type] = {
     "View": View,
     "Vocabulary": Vocabulary,
     "Voter": Voter,
+    "WeightedVote": WeightedVote,
     "Weights": Weights,
 }
 

@@ -24,8 +24,9 @@ def model_in_words(model: BaseEstimator) -> str:
     alike = "compares a new row with those that it learnt from, and follows the nearest"
     if hasattr(model, "bags_"):
         voters = len(model.bags_) * model.n_estimators
+        kind = "weighted" if hasattr(model, "weights_") else "majority"
         return (
-            f"The model is {name}: a majority vote of {voters:,} classifiers, each "
+            f"The model is {name}: a {kind} vote of {voters:,} classifiers, each "
             "trained on its own random selection of the rows."
         )
     if hasattr(model, "drawn_"):
