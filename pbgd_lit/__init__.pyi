@@ -1,5 +1,7 @@
 from . import datasets as datasets
 from .bagging.comparing import mcnemar as mcnemar
+from .bagging.curves import BiasVarianceCurve as BiasVarianceCurve
+from .bagging.curves import bias_variance_curve as bias_variance_curve
 from .bagging.decomposition import Decomposition as Decomposition
 from .bagging.decomposition import decompose as decompose
 from .bagging.estimation import bias_variance as bias_variance

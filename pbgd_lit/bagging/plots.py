@@ -15,9 +15,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
+from .curves import BiasVarianceCurve
+from .decomposition import Loss
 from .lobag import LobagClassifier
 from .search import TERMS
-from ..bounds.arguments import check_choice
+from ..bounds.arguments import Floats, check_choice
 from ..bounds.plots import axes_or_new, literal
 
 # %% ../../nbs/3_bagging/05_bias_variance_plots.ipynb #3374aeca
@@ -73,17 +75,45 @@ _MARKS: dict[str, dict[str, Any]] = {
     "bias": {"marker": "o", "markersize": 9, "label": "minimum bias"},
 }
 
-# %% ../../nbs/3_bagging/05_bias_variance_plots.ipynb #ccb520ac
+# %% ../../nbs/3_bagging/05_bias_variance_plots.ipynb #da46800c
+def _places(ax: Axes, values: Sequence[Any], doubling: bool) -> Floats:
+    """Lay out the horizontal axis, and return where each value goes on it."""
+    if not _all_numbers(values):
+        places, labels = _ticks(values)
+        ax.set_xticks(range(len(labels)), labels)
+        return np.array(places, dtype=float)
+    x = np.array(values, dtype=float)
+    ax.set_xscale("log" if doubling or 0 < 50 * x.min() <= x.max() else "linear")
+    if doubling:
+        ax.minorticks_off()
+        ax.set_xticks(x, [f"{size:,.0f}" for size in x])
+    return x
+
+# %% ../../nbs/3_bagging/05_bias_variance_plots.ipynb #3e992445
+_UNITS = {"zero_one": "share of rows", "squared": "squared error", None: "mean loss"}
+
+
+def _styles(loss: Loss | None) -> dict[str, str]:
+    """Return the line style of each term that a loss has."""
+    if loss == "squared":
+        return {"error": ".-", "bias": ".-", "variance": "--"}
+    variances = {"unbiased_variance": "--", "biased_variance": ":"}
+    return {"error": ".-", "bias": ".-", **variances}
+
+# %% ../../nbs/3_bagging/05_bias_variance_plots.ipynb #cd696cb8
 class BiasVarianceDisplay:
-    """The error and its terms along one parameter, with the two minima marked.
+    """The error and its terms along one parameter, or over training sizes.
 
     Parameters
     ----------
     table : DataFrame
-        A row for each setting, with the parameter's column and `error`, `bias`,
-        `unbiased_variance` and `biased_variance`.
+        A row for each setting, with the parameter's column, `error`, `bias`, and
+        `unbiased_variance` and `biased_variance` or, for the squared loss, `variance`.
+        A column such as `error_se` adds a band of two standard errors each way.
     param : str
-        The parameter's name.
+        The parameter's name. The two minima are marked, unless it is "train_size".
+    loss : {"zero_one", "squared"}, optional
+        The loss, which names the vertical axis.
 
     Attributes
     ----------
@@ -91,8 +121,10 @@ class BiasVarianceDisplay:
         Where it was last drawn.
     """
 
-    def __init__(self, table: pd.DataFrame, param: str) -> None:
-        self.table, self.param = table, param
+    def __init__(
+        self, table: pd.DataFrame, param: str, loss: Loss | None = None
+    ) -> None:
+        self.table, self.param, self.loss = table, param, loss
 
     @classmethod
     def from_estimator(
@@ -104,38 +136,32 @@ class BiasVarianceDisplay:
         ax: Axes | None = None,
     ) -> Self:
         """Draw a fitted Lobag's results, with other parameters `fixed` or at best."""
-        return cls(slice_results(lobag, [param], fixed), param).plot(ax)
+        return cls(slice_results(lobag, [param], fixed), param, "zero_one").plot(ax)
+
+    @classmethod
+    def from_curve(cls, curve: BiasVarianceCurve, *, ax: Axes | None = None) -> Self:
+        """Draw the result of `bias_variance_curve`."""
+        return cls(curve.table, curve.param, curve.loss).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw the curves, on new axes unless some are given."""
-        ax, values = axes_or_new(ax), self.table[self.param].tolist()
-        if _all_numbers(values):
-            x = np.array(values, dtype=float)
-            ax.set_xscale("log" if 0 < 50 * x.min() <= x.max() else "linear")
-        else:
-            places, labels = _ticks(values)
-            x = np.array(places)
-            ax.set_xticks(range(len(labels)), labels)
-        order = np.argsort(x)
-        styles = {
-            "error": ".-",
-            "bias": ".-",
-            "unbiased_variance": "--",
-            "biased_variance": ":",
-        }
-        for term, style in styles.items():
-            ax.plot(
-                x[order],
-                self.table[term].iloc[order],
-                style,
-                label=term.replace("_", " "),
-            )
-        for term, mark in _MARKS.items():
+        if self.loss is not None:
+            check_choice("loss", self.loss, "zero_one", "squared")
+        ax, by_size = axes_or_new(ax), self.param == "train_size"
+        x = _places(ax, self.table[self.param].tolist(), by_size)
+        along, table = np.sort(x), self.table.iloc[np.argsort(x)]
+        for term, style in _styles(self.loss).items():
+            (line,) = ax.plot(along, table[term], style, label=term.replace("_", " "))
+            if (se := table.get(f"{term}_se")) is not None:
+                band = table[term] - 2 * se, table[term] + 2 * se
+                ax.fill_between(along, *band, color=line.get_color(), alpha=0.15, lw=0)
+        for term, mark in () if by_size else _MARKS.items():
             best = _lowest(self.table, term)
             ax.plot(
                 x[best], self.table[term].iloc[best], "k", ls="", mfc="none", **mark
             )
-        ax.set(xlabel=_label(self.param), ylabel="share of rows", ylim=(0, None))
+        xlabel = "training rows" if by_size else _label(self.param)
+        ax.set(xlabel=xlabel, ylabel=_UNITS[self.loss], ylim=(0, None))
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
         self.ax_, self.figure_ = ax, ax.figure
         return self

@@ -16,14 +16,14 @@ from .. import WeightedVote, certify, certify_holdout
 from ..checks.inputs import Labels
 from ..datasets import GERMAIN_TASKS, load_task
 from .baseline import FIRST_SEED, split_cells
-from .guarantees import indicators
+from .guarantees import numbered
 from .measuring import cpu_seconds
 from .runner import Record, experiment_arguments, run_cells
 
 # %% ../../nbs/experiments/21_votes_study.ipynb #871f7caf
 def forest_cell(task: str, seed: int) -> list[Record]:
     """Certify one forest in each way."""
-    X, y = indicators(load_task(task).X), load_task(task).y
+    X, y = numbered(load_task(task).X), load_task(task).y
     order = np.random.default_rng(seed).permutation(len(y))
     train, test = np.split(order, [round(0.8 * len(y))])
     rows, fresh = (X.iloc[train], y[train]), (X.iloc[test], y[test])

@@ -37,13 +37,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):  # a terminal may lack a label's script
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        from pbgd_lit.tools import certifying, commands
+        from pbgd_lit.tools import certifying, commands, diagnosing
 
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain(
                 "warning", message
             )
-            module = certifying if arguments.command == "certify" else commands
+            own = {"certify": certifying, "diagnose": diagnosing}
+            module = own.get(arguments.command, commands)
             status = getattr(module, arguments.command)(arguments)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
