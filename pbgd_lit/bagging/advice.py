@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['CAUSES', 'QUESTIONS', 'standard_error', 'Point', 'Answer', 'amount', 'gain_in_words', 'cause_of', 'judge',
-           'would_rows_help', 'would_bagging_help', 'is_telling', 'advise', 'as_words']
+           'would_rows_help', 'would_bagging_help', 'is_telling', 'guessing_error', 'advise', 'as_words']
 
 # %% ../../nbs/3_bagging/59_advice.ipynb #6211e368
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from .decomposition import Loss
+from ..checks.inputs import Labels
 
 # %% ../../nbs/3_bagging/59_advice.ipynb #917251d2
 def standard_error(per_row: pd.Series, *luck: float) -> float:
@@ -69,8 +70,8 @@ CAUSES = {
         "rest is bias, or noise in the labels."
     ),
     "bias": (
-        "Mostly bias: the same rows go wrong whatever the sample. Try a more flexible "
-        "model or better columns, and check the labels, since noise counts as bias."
+        "Mostly bias, which includes any noise in the labels: a vote of many fits errs "
+        "nearly as much as one. A more flexible model or better columns may lower it."
     ),
     "unclear": "These rows cannot tell.",
 }
@@ -79,8 +80,6 @@ CAUSES = {
 def cause_of(point: Point, loss: Loss) -> Answer:
     """Say whether the error is bias or variance."""
     error, start = point.terms.error.mean(), f"Fitted on {point.size:,} rows"
-    if error <= 1e-24:
-        return Answer("unclear", f"Neither shows. {start}, the model never errs.")
     share = point.net_variance.mean() / error
     spread = point.net_variance - share * point.terms.error
     margin = 2 * standard_error(spread, point.luck) / error
@@ -120,7 +119,7 @@ def would_rows_help(earlier: Point, full: Point, loss: Loss) -> Answer:
     verdict, gain = judge(before - after, scale, loss, earlier.luck, full.luck)
     opening = {
         "yes": "Yes, probably: the error is still falling.",
-        "no": "Not much: the error has levelled off.",
+        "no": "Not much: the error is falling slowly, if at all.",
         "unclear": CAUSES["unclear"],
     }
     return Answer(
@@ -143,14 +142,21 @@ def would_bagging_help(bag: Point, full: Point, loss: Loss) -> Answer:
         f"{amount(voted.mean(), loss)}, {gain}.",
     )
 
-# %% ../../nbs/3_bagging/59_advice.ipynb #4691e5e2
+# %% ../../nbs/3_bagging/59_advice.ipynb #1c7b1ac7
 def is_telling(point: Point) -> bool:
     """Tell whether a point's size is one from which to advise."""
     return len(point.terms) // 5 <= point.size <= len(point.terms) / 2
 
 
+def guessing_error(y: Labels, loss: Loss) -> float:
+    """Return the error of the best constant answer."""
+    if loss == "squared":
+        return float(np.var(y))
+    return float(1 - pd.Series(y).value_counts(normalize=True).max())
+
+# %% ../../nbs/3_bagging/59_advice.ipynb #88326d74
 def advise(
-    telling: list[Point], full: Point | None, loss: Loss
+    telling: list[Point], full: Point | None, guessing: float, loss: Loss
 ) -> tuple[Answer, Answer, Answer]:
     """Answer the three questions from points in order of size."""
     if full is None:
@@ -158,11 +164,18 @@ def advise(
             "unclear", "Add a size from a fifth to a half of the rows to see."
         )
         return none, none, none
-    return (
-        cause_of(telling[-1], loss),
-        would_rows_help(telling[0], full, loss),
-        would_bagging_help(telling[-1], full, loss),
-    )
+    if (half := telling[-1]).terms.error.mean() <= 1e-12 * guessing or not guessing:
+        never = f"Neither. Fitted on {half.size:,} rows, the model never errs."
+        no = Answer("no", "No: these rows show no error to remove.")
+        return Answer("unclear", never), no, no
+    verdict, text = cause_of(half, loss)
+    if full.terms.error.mean() >= guessing - standard_error(full.terms.error):
+        text += (
+            " The model is not clearly better than a constant guess, whose error is "
+            f"{amount(guessing, loss)}."
+        )
+    rows = would_rows_help(telling[0], full, loss)
+    return Answer(verdict, text), rows, would_bagging_help(half, full, loss)
 
 # %% ../../nbs/3_bagging/59_advice.ipynb #a561f10d
 QUESTIONS = (
@@ -180,4 +193,5 @@ def as_words(setting: str, *answers: Answer) -> str:
             question,
             fill(answer.text, 80, initial_indent="  ", subsequent_indent="  "),
         ]
-    return "\n".join([*lines, "Each ± is a rough 95% interval, and no guarantee."])
+    lines += ["Each ± is a rough 95% interval. Fits share rows, so bias may read high."]
+    return "\n".join(lines)

@@ -23,7 +23,7 @@ def axes_or_new(ax: Axes | None) -> Axes:
     """Return the given Matplotlib axes, or those of a new figure."""
     import matplotlib.pyplot as plt
 
-    return plt.subplots()[1] if ax is None else ax
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
 def literal(text: object) -> str:

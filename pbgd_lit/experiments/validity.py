@@ -249,6 +249,7 @@ VOTES: dict[str, Method] = {
     "WeightedVote, first-order": learner(
         WeightedVote, method="first-order", n_estimators=20
     ),
+    "WeightedVote, C-bound": learner(WeightedVote, method="c-bound", n_estimators=20),
     "certify_gibbs": on_independent_rows(sampled_posterior),
 }
 

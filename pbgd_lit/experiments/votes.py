@@ -6,13 +6,14 @@
 __all__ = ['forest_cell', 'weigh_one_bag', 'weights_cell']
 
 # %% ../../nbs/experiments/21_votes_study.ipynb #205c3618
+from collections.abc import Callable
 from copy import copy
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
-from .. import WeightedVote, certify, certify_holdout
+from .. import Certificate, WeightedVote, certify, certify_holdout
 from ..checks.inputs import Labels
 from ..datasets import GERMAIN_TASKS, load_task
 from .baseline import FIRST_SEED, split_cells
@@ -29,7 +30,7 @@ def forest_cell(task: str, seed: int) -> list[Record]:
     rows, fresh = (X.iloc[train], y[train]), (X.iloc[test], y[test])
     forest = RandomForestClassifier(100, random_state=seed)
     fitting = cpu_seconds(lambda: forest.fit(*rows), repeats=2)
-    ways = {
+    ways: dict[str, Callable[[], Certificate]] = {
         "first-order": lambda: certify(forest, *rows, method="first-order"),
         "tandem": lambda: certify(forest, *rows, method="tandem"),
         "c-bound": lambda: certify(forest, *rows, method="c-bound"),

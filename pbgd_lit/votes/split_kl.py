@@ -56,11 +56,12 @@ def split_kl_bound(
         The bound, rounded up. It beats the kl bound when most losses are near `middle`.
     """
     z, half = _checked_losses(losses, low, middle, high), float(check_delta(delta)) / 2
-    bound = float(middle)
+    low, middle, high = map(float, (low, middle, high))
+    bound = middle
     if high > middle:
-        above = np.mean(np.maximum(z - middle, 0) / (high - middle))
+        above = float(np.mean(np.maximum(z - middle, 0) / (high - middle)))
         bound += (high - middle) * mean_from_above(above, 0, 1, len(z), half)
     if middle > low:
-        below = np.mean(np.maximum(middle - z, 0) / (middle - low))
+        below = float(np.mean(np.maximum(middle - z, 0) / (middle - low)))
         bound -= (middle - low) * mean_from_below(below, len(z), half)
-    return float(min(math.nextafter(bound, math.inf), high))
+    return min(math.nextafter(bound, math.inf), high)

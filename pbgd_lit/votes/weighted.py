@@ -72,7 +72,10 @@ def bag_options(options: VoteOptions) -> LobagOptions:
     )
 
 # %% ../../nbs/4_votes/54_weighted_vote_estimator.ipynb #45055b5e
-NOTHING_LEARNT_BEFORE = "No scaling, encoding or selection of columns was learnt from these rows before fit."
+NOTHING_LEARNT_BEFORE = (
+    "No scaling, encoding or selection of columns was learnt from these rows "
+    "before fit."
+)
 
 
 def weigh_and_certify(
@@ -106,7 +109,8 @@ class WeightedVote(VoteOptions, BagVote):
         `random_state`, and votes for one class.
     method : {"tandem", "first-order", "c-bound"}, default="tandem"
         The bound to minimise. "first-order" is often the lowest, but it piles the
-        weight on a few voters, and the vote errs more. "c-bound" takes two classes.
+        weight on a few voters, and the vote errs more. So does "c-bound" on small
+        tables, and it takes only two classes.
     n_estimators : int, default=100
         The number of voters.
     preprocessor : "auto", transformer or None, default="auto"

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 from scipy.stats import norm
 from sklearn.datasets import make_moons
-from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
@@ -101,7 +101,6 @@ class Contrary(LogisticRegression):
             "StandardScaler.*certify_holdout",
         ),
         (AdaBoostClassifier(n_estimators=3), "not a linear.*certify_holdout"),
-        (RandomForestClassifier(3), "not a linear.*certify_holdout"),
         (Contrary(), "does not predict by the sign"),
         (SVC(gamma=1), "n_candidates is needed"),
         (make_pipeline(PolynomialFeatures(), LinearSVC()), "n_candidates is needed"),

@@ -31,12 +31,20 @@ def test_no_certificate_is_false_too_often(method):
         assert not too_many(count, cells["issued"].sum()), claim
 
 
+@pytest.mark.parametrize("method", validity.VOTES)
+def test_a_vote_s_certificate_says_something_and_holds(method):
+    (cell,) = validity.validity_cell("many rows", method, 3, first_seed=0)
+    assert cell["issued"] == 3 and cell["bound"] < 0.8
+    assert cell["false_risk"] == cell.get("false_gibbs", 0) == 0
+
+
 @pytest.mark.parametrize(
     ("leak", "draws"),
     [
         ("prior fitted on the counted rows", 6),
         ("groups ignored", 6),
         ("density ratio left out", 6),
+        ("voters scored on their own bootstrap", 6),
         ("columns chosen before the split", 20),
     ],
 )
