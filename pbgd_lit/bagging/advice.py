@@ -92,7 +92,7 @@ def cause_of(point: Point, loss: Loss) -> Answer:
     elif share > 1 / 5 and share - margin > 1 / 10:
         verdict = "both"
     else:
-        verdict = "bias" if share <= 1 / 5 and share + margin < 1 / 2 else "unclear"
+        verdict = "bias" if share + margin < 1 / 2 else "unclear"
     return Answer(
         verdict,
         f"{CAUSES[verdict]} {start}, the model's error is {amount(error, loss)}, and "
