@@ -43,6 +43,7 @@ def record_classes(folder):
         "poly": pbgd_lit.PBGD3(kernel="poly", gamma=0.5, C=1, **seed),
         "linear": pbgd_lit.PBGD1(kernel="linear", **seed),
         "bag": pbgd_lit.LobagClassifier(GaussianNB(), {}, n_estimators=25, **seed),
+        "vote": pbgd_lit.WeightedVote(GaussianNB(), n_estimators=25, **seed),
         "holdout": pbgd_lit.CertifiedClassifier(GaussianNB(), **seed),
         "pipeline": make_pipeline(pbgd_lit.Stumps((-3, 3)), GaussianNB()),
     }

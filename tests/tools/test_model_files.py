@@ -119,6 +119,7 @@ NEWER_THAN_ANY_RELEASE = {
     "Goal",
     "NumberedClasses",
     "SelfCertifiedClassifier",
+    "WeightedVote",
 }
 
 
