@@ -14,6 +14,7 @@ def execute(path: Path) -> nbformat.NotebookNode:
     """Run a notebook from top to bottom, as a reader without the data sets would."""
     notebook = nbformat.read(path, 4)
     environment = {k: v for k, v in os.environ.items() if k != "PBGD_LIT_DATA"}
+    environment["TQDM_DISABLE"] = "1"  # a status line is no part of a page
     with TemporaryDirectory() as folder:
         # Jupyter picks its TCP ports before it binds them, so a kernel that starts
         # beside another can lose one. Sockets in a folder of their own cannot clash.

@@ -121,7 +121,6 @@ class ModelTrainer:
     counts: Counts
     seeds: Sequence[int]
     n_jobs: int | None = None
-    verbose: int = 0
 
     def _fit(self, setting: int, b: int) -> Voter:
         labels = self.classes[self.y]
@@ -142,13 +141,11 @@ class ModelTrainer:
         """Return votes by setting, bootstrap and row; only those out of bag are set."""
         parts = split_work(bootstraps, len(settings), self.n_jobs)
         jobs = [(setting, part) for setting in settings.tolist() for part in parts]
-        votes = parallel_map(self._vote, jobs, self.n_jobs, self.verbose, "settings")
+        votes = parallel_map(self._vote, jobs, self.n_jobs, "settings")
         return np.concatenate(votes).reshape(len(settings), -1, len(self.y))
 
     def bag(self, setting: int) -> ModelBag:
         """Return the bag of one setting."""
         fit = partial(self._fit, setting)
-        voters = parallel_map(
-            fit, range(len(self.counts)), self.n_jobs, self.verbose, "bag"
-        )
+        voters = parallel_map(fit, range(len(self.counts)), self.n_jobs, "models")
         return ModelBag(tuple(voters), self.classes)

@@ -42,6 +42,7 @@ from pbgd_lit.checks.inputs import (
     parallel_map,
     take,
 )
+from ..checks.progress import counting, showing_progress
 
 # %% ../../nbs/3_bagging/58_curves.ipynb #0c62d827
 def training_sets(n: int, size: int, n_rounds: int, rng: np.random.Generator) -> Mask:
@@ -94,7 +95,6 @@ class Refitter:
     loss: Loss
     seed: int
     n_jobs: int | None
-    verbose: int
 
     def _predict(self, model: BaseEstimator, job: tuple[Mask, int]) -> Labels:
         counts, classify = job[0].astype(np.int32), self.loss == "zero_one"
@@ -114,7 +114,7 @@ class Refitter:
         rng = np.random.default_rng([self.seed, size])
         seen = training_sets(len(self.y), size, n_rounds, rng)
         jobs = zip(seen, rng.integers(2**31 - 1, size=len(seen)).tolist(), strict=True)
-        running = self.n_jobs, self.verbose, f"fits on {size:,} rows"
+        running = self.n_jobs, f"fits on {size:,} rows"
         answers = np.array(parallel_map(partial(self._predict, model), jobs, *running))
         terms = decompose(answers, self.y, ~seen, self.loss).per_row
         if self.loss == "zero_one":
@@ -219,7 +219,7 @@ def bias_variance_curve(
     loss: Loss = "zero_one",
     random_state: Seed = None,
     n_jobs: int | None = None,
-    verbose: int = 0,
+    verbose: int | None = None,
 ) -> BiasVarianceCurve:
     """Measure bias and variance over training sizes or a parameter, and advise.
 
@@ -246,8 +246,9 @@ def bias_variance_curve(
         The source of the training sets and of the copies' seeds.
     n_jobs : int, optional
         The number of joblib workers. It does not change the result.
-    verbose : int, default=0
-        Show progress bars if positive.
+    verbose : int or None, default=None
+        None shows the progress of a long run, in a terminal or notebook only. 1 always
+        shows it, and 0 never.
 
     Returns
     -------
@@ -260,8 +261,10 @@ def bias_variance_curve(
         estimator, n := len(labels), train_sizes, param_name, param_range
     )
     seed = int(make_generator(random_state).integers(2**31 - 1))
-    refitter = Refitter(X, labels, loss, seed, n_jobs, verbose)
-    points = [refitter.point(model, size, n_rounds) for model, size in plan]
+    refitter = Refitter(X, labels, loss, seed, n_jobs)
+    with showing_progress("bias and variance", verbose):
+        steps = counting(plan, "points", len(plan))
+        points = [refitter.point(model, size, n_rounds) for model, size in steps]
     table, setting = _table(param := param_name or "train_size", values, points), ""
     if param_name is not None:
         best = int(table.error.argmin())
@@ -269,7 +272,8 @@ def bias_variance_curve(
         setting = f"{param}={values[best]}"
     telling, full = [point for point in points if is_telling(point)], None
     if telling:
-        full = refitter.point(estimator, n * 9 // 10, max(n_rounds // 25, 1) * 10)
+        with showing_progress("bias and variance", verbose):
+            full = refitter.point(estimator, n * 9 // 10, max(n_rounds // 25, 1) * 10)
     if loss == "zero_one":
         warn_of_copies(X, labels, points[-1])
     answers = advise(telling, full, guessing_error(labels, loss), loss)

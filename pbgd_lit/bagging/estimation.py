@@ -28,6 +28,7 @@ from pbgd_lit.checks.inputs import (
     make_generator,
     parallel_map,
 )
+from ..checks.progress import showing_progress
 
 # %% ../../nbs/3_bagging/04_estimating_bias_and_variance.ipynb #147ea7c3
 def _rows_and_targets(X: Table, y: Any, loss: Loss) -> tuple[Table, Labels]:
@@ -78,7 +79,7 @@ def bias_variance(
     truth: ArrayLike | None = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
-    verbose: int = 0,
+    verbose: int | None = None,
 ) -> Decomposition:
     """Estimate an estimator's bias and variance by refitting it on bootstraps.
 
@@ -101,8 +102,9 @@ def bias_variance(
         The source of the bootstraps and of the copies' seeds.
     n_jobs : int, optional
         The number of joblib workers. It does not change the result.
-    verbose : int, default=0
-        Show a progress bar if positive.
+    verbose : int or None, default=None
+        None shows the progress of a long run, in a terminal or notebook only. 1 always
+        shows it, and 0 never.
 
     Returns
     -------
@@ -120,7 +122,8 @@ def bias_variance(
         (X_test, targets), mask = _rows_and_targets(X_test, y_test, loss), None
     draws = zip(counts, rng.integers(2**31 - 1, size=n_rounds).tolist(), strict=True)
     one_round = partial(_fit_and_predict, estimator, X, labels, X_test, classify)
-    predictions = parallel_map(one_round, draws, n_jobs, verbose, "bootstraps")
+    with showing_progress("bias and variance", verbose):
+        predictions = parallel_map(one_round, draws, n_jobs, "bootstraps")
     result = decompose(np.array(predictions), targets, mask, loss, truth=truth)
     if isinstance(y_test, pd.Series):
         result.per_row.index = y_test.index

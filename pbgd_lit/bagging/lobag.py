@@ -45,6 +45,7 @@ from pbgd_lit.checks.inputs import (
     take,
 )
 from ..checks.leaks import warn_if_ranges_fit
+from ..checks.progress import showing_progress
 from ..linear.preprocessing import frozen_notes, warn_if_standardised
 
 # %% ../../nbs/3_bagging/57_lobag_estimator.ipynb #d31c5de5
@@ -81,9 +82,9 @@ def best_bags(
     shared = plan.models, plan.rows, codes, classes, bootstraps
     trainer: SVMTrainer | ModelTrainer
     if all(has_fast_path(model, classes) for model in plan.models):
-        trainer = SVMTrainer(*shared, options.n_jobs, options.verbose)
+        trainer = SVMTrainer(*shared, options.n_jobs)
     else:
-        trainer = ModelTrainer(*shared, seeds, options.n_jobs, options.verbose)
+        trainer = ModelTrainer(*shared, seeds, options.n_jobs)
     rules = options.criterion, options.pool, options.search == "race"
     results = search_settings(
         trainer.votes, len(plan.models), codes, bootstraps == 0, *rules
@@ -200,8 +201,9 @@ class LobagClassifier(LobagOptions, BagVote):
         The source of the bootstraps, the reserve and the copies' seeds.
     n_jobs : int, optional
         The number of joblib workers in `fit`. It does not change the result.
-    verbose : int, default=0
-        Show progress bars if positive.
+    verbose : int or None, default=None
+        None shows the progress of a long run, in a terminal or notebook only. 1 always
+        shows it, and 0 never.
 
     Attributes
     ----------
@@ -230,7 +232,7 @@ class LobagClassifier(LobagOptions, BagVote):
     def fit(self, X: Table, y: ArrayLike) -> Self:
         """Search the grid, keep the best bags, and certify their vote."""
         check_lobag_options(self)
-        with all_or_nothing(self):
+        with all_or_nothing(self), showing_progress(type(self).__name__, self.verbose):
             X = check_table(self, X, reset=True)
             self.classes_, codes = encode_labels(y, X.shape[0])
             notes, rng = leak_notes(self, X), make_generator(self.random_state)

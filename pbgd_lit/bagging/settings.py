@@ -50,7 +50,7 @@ class LobagOptions:
     delta: float = 0.05
     random_state: Seed = None
     n_jobs: int | None = None
-    verbose: int = 0
+    verbose: int | None = None
 
 # %% ../../nbs/3_bagging/56_bag_settings.ipynb #a1255c42
 DEFAULT_CS = (0.1, 1.0, 10.0, 100.0, 1000.0)

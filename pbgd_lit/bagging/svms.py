@@ -178,7 +178,6 @@ class SVMTrainer:
         classes: Labels,
         counts: Counts,
         n_jobs: int | None = None,
-        verbose: int = 0,
     ) -> None:
         if len(y) > MOST_GRAM_ROWS:
             raise ValueError(
@@ -188,7 +187,7 @@ class SVMTrainer:
                 "make_pipeline(Nystroem(), LinearSVC())."
             )
         self.X, self.y, self.counts = X, y, counts
-        self.n_jobs, self.verbose = n_jobs, verbose
+        self.n_jobs = n_jobs
         with np.errstate(over="ignore", invalid="ignore"):  # the kernel reports it
             self.dots = safe_sparse_dot(X, X.T, dense_output=True)
         self.families = [family_of(model, classes, X.shape) for model in models]
@@ -216,7 +215,7 @@ class SVMTrainer:
         jobs = [(f, self.Cs[path], part) for f, path in paths.items() for part in parts]
         solve = partial(_solve_family, self.dots, self.y, self.counts)
         with parallel_config(prefer="threads"):
-            solved = parallel_map(solve, jobs, self.n_jobs, self.verbose, "kernels")
+            solved = parallel_map(solve, jobs, self.n_jobs, "kernels")
         votes = np.zeros(self.coefficients.shape, dtype=np.int8)
         stores: list[Any] = [self.coefficients, self.intercepts, votes, self.capped]
         for (family, _, part), results in zip(jobs, solved, strict=True):

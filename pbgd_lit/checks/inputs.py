@@ -24,7 +24,8 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
-from tqdm import tqdm
+
+from .progress import counting
 
 # No narrower type covers every library's frames, or what a user's own model takes.
 Table = Any
@@ -251,10 +252,9 @@ def parallel_map(
     function: Callable[[Item], Result],
     items: Iterable[Item],
     n_jobs: int | None = None,
-    verbose: int = 0,
-    description: str | None = None,
+    description: str = "tasks",
 ) -> list[Result]:
-    """Apply a function to each item through joblib, with a progress bar if verbose."""
+    """Apply a function to each item through joblib, and report the progress."""
     items = list(items)
     results: Iterable[Result]
     if len(items) == 1 or effective_n_jobs(n_jobs) == 1:
@@ -267,4 +267,4 @@ def parallel_map(
             if "return_as" not in str(error):
                 raise
             results = Parallel(n_jobs=n_jobs)(tasks)  # this backend cannot stream
-    return list(tqdm(results, desc=description, total=len(items), disable=not verbose))
+    return list(counting(results, description, len(items)))

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
-from tqdm import tqdm
 
 from ..bounds.arguments import Floats
 from pbgd_lit.checks.inputs import (
@@ -25,6 +24,7 @@ from pbgd_lit.checks.inputs import (
     is_sparse,
     make_generator,
 )
+from ..checks.progress import showing_progress, stage
 from pbgd_lit.default_model.candidates import (
     FEW_ROWS,
     Candidate,
@@ -144,14 +144,14 @@ class Blend(TableClassifier):
         enough = m >= 30 and units.max() >= 9 and len(self.columns_)
         folds = deal_folds(codes, units, order) if enough else []
         training = Training(Z, codes, weights, units, order, folds, self.n_jobs)
-        with tqdm(total=5, desc="parts", disable=not self.verbose) as bar:
-            parts, self.weights_ = choose_parts(training, bar.update)
+        with showing_progress("Blend", self.verbose), stage("parts", 5) as advance:
+            parts, self.weights_ = choose_parts(training, advance)
             self.parts_ = [
                 Part(self.weights_[name] * part.unit, part.view, part.refit())
                 for name, part in parts.items()
                 if self.weights_[name]
             ]
-            bar.update(5 - bar.n)
+            advance()
         return self
 
     def _score_features(self, Z: Table) -> Floats:

@@ -41,6 +41,7 @@ from pbgd_lit.checks.inputs import (
     parallel_map,
     take,
 )
+from ..checks.progress import showing_progress
 from pbgd_lit.linear.preprocessing import (
     AutoPreprocessor,
     apply_preprocessor,
@@ -145,7 +146,7 @@ def rank_settings(
         alphas, residuals = ridge_path(K, root * targets, groups)
         return root * alphas, residuals / root
 
-    scored = parallel_map(score, KERNELS, n_jobs)
+    scored = parallel_map(score, KERNELS, n_jobs, "kernels")
     alphas, residuals = np.moveaxis(np.array(scored), 1, 0)
     losses = (residuals**2).sum(axis=3) @ weights / len(weights)
     shares = best_quarter(losses)
@@ -222,7 +223,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     random_state: Seed = None
     n_jobs: int | None = None
-    verbose: int = 0
+    verbose: int | None = None
 
     def _scores(self, X: Table) -> Floats:
         check_is_fitted(self)
@@ -284,7 +285,8 @@ class PooledKernels(TableClassifier):
         order = make_generator(self.random_state).permutation(m)
         rows = np.sort(order[:TUNING_ROWS])
         tuning = Z[rows], targets[rows], weights[rows], units[rows]
-        pool = rank_settings(*tuning, self.n_jobs)
+        with showing_progress("PooledKernels", self.verbose):
+            pool = rank_settings(*tuning, self.n_jobs)
         self.scales_, self.losses_, self.dual_coef_ = (
             pool.scales,
             pool.losses,

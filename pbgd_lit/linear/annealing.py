@@ -7,11 +7,11 @@ __all__ = ['margins_of', 'anneal']
 
 # %% ../../nbs/2_linear/68_annealing.ipynb #f9c3b6ef
 import numpy as np
-from tqdm import tqdm
 
 from ..bounds.arguments import Floats
 from ..checks.compiling import compiled
 from ..checks.inputs import Rows
+from ..checks.progress import counting
 from .coordinates import Span
 from .ellipsoids import Gaussian, whiten
 
@@ -101,7 +101,6 @@ def anneal(
     C: float,
     n_steps: int,
     rng: np.random.Generator,
-    verbose: int = 0,
 ) -> tuple[Floats, float]:
     """Return a draw in the prior's coordinates, and -ln W - C errors."""
     rows, draw = whiten(span, prior), start.draw(rng)
@@ -115,8 +114,7 @@ def anneal(
 
     times, size = np.linspace(0, 1, n_steps + 1), 1000 if len(V) == 1 else 100
     firsts = range(0, n_steps, size)
-    bar = tqdm(firsts, desc="annealing", unit_scale=size, disable=not verbose)
-    for stage, first in enumerate(bar):
+    for stage, first in enumerate(counting(firsts, "annealing", len(firsts))):
         k, part = stage % len(V), times[first : first + size + 1]
         (margins, signs), before = margins_of(scores, codes, k), V[k].copy()
         cost += (part[-1] - part[0]) * ratio

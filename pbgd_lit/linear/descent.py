@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from tqdm import tqdm
 
 from ..bounds.arguments import Floats
 from .objectives import Objective
@@ -111,16 +110,13 @@ def _line_search(
 MOST_STEPS = 200
 
 
-def lbfgs(
-    objective: Objective, starts: Floats, tol: float, verbose: int = 0
-) -> tuple[Floats, Floats]:
+def lbfgs(objective: Objective, starts: Floats, tol: float) -> tuple[Floats, Floats]:
     """Return a local minimiser of each problem, and its value."""
     at = _point(objective, starts)
     gradient = objective.gradient(at.W, at.slopes, at.per_loss, at.per_kl)
     moves, values, active = starts.copy(), at.value.copy(), np.arange(len(starts))
     history: History = deque(maxlen=6)
-    steps = range(MOST_STEPS)
-    for _ in tqdm(steps, desc="descent", leave=False) if verbose else steps:
+    for _ in range(MOST_STEPS):
         direction = _direction(at, gradient, objective.span.energy, history)
         slope = np.vecdot(gradient, direction)
         if len(history) > 2 and np.all(-slope < tol * at.value / 4):

@@ -28,6 +28,7 @@ from pbgd_lit.checks.inputs import (
     take,
 )
 from ..checks.leaks import warn_if_ranges_fit
+from ..checks.progress import showing_progress
 from .gaussian import SHIFTS, gibbs_loss
 from .optimisers import Optimiser
 from pbgd_lit.linear.options import (
@@ -82,8 +83,7 @@ def posterior_certificate(
 def plan_search(options: Options, sample: Sample, seed: int) -> Search:
     """Return the settings for the search on each of a sample's kernels."""
     n_landmarks = None if options.n_landmarks is None else int(options.n_landmarks)
-    verbose = options.verbose * (len(sample.kernels) == 1)
-    optimiser = Optimiser(options.optimizer, seed, verbose)
+    optimiser = Optimiser(options.optimizer, seed)
     shifts = SHIFTS[options.bound_on]
     return Search(shifts, options.delta, len(sample.kernels), n_landmarks, optimiser)
 
@@ -96,7 +96,7 @@ class PBGD(Options, GaussianClassifier):
     def fit(self, X: Table, y: ArrayLike) -> Self:
         """Learn a classifier and its `certificate_` from independent rows."""
         check_options(self)
-        with all_or_nothing(self):
+        with all_or_nothing(self), showing_progress(type(self).__name__, self.verbose):
             X = check_table(self, X, reset=True)
             labels = as_labels(y, X.shape[0])
             self.classes_, signs = encode_signs(labels, X.shape[0])

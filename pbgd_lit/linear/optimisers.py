@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.utils import gen_batches
-from tqdm import tqdm
 
 from ..bounds.arguments import Floats
+from ..checks.progress import counting
 from .coordinates import Span
 from .descent import conjugate_gradient, lbfgs
 from pbgd_lit.linear.objectives import (
@@ -60,7 +60,6 @@ class Optimiser:
 
     method: str = "lbfgs"
     seed: int = 0
-    verbose: int = 0
 
     def catoni_path(
         self, span: Span, y: Floats, offsets: Floats, Cs: Floats
@@ -68,7 +67,7 @@ class Optimiser:
         """Yield the minima of F2.2 for each of the increasing constants `Cs`."""
         rng = np.random.default_rng(self.seed)
         moves, reached = np.zeros((len(offsets), span.dimension)), 0.1
-        for C in tqdm(Cs, desc="values of C") if self.verbose else Cs:
+        for C in counting(Cs, "values of C", len(Cs)):
             objective = Objective(span, y, offsets, catoni_tradeoff(C))
             if self.method == "cg":
                 yield with_restarts(objective, 10 if C <= 10 else 100, rng)
@@ -98,6 +97,6 @@ class Optimiser:
             if self.method == "cg":
                 results.append(conjugate_gradient(objective, starts[part]))
             else:
-                results.append(lbfgs(objective, starts[part], tol, self.verbose))
+                results.append(lbfgs(objective, starts[part], tol))
         moves, values = zip(*results, strict=True)
         return np.concatenate(moves), np.concatenate(values)

@@ -53,8 +53,9 @@ SHARED_PARAMETERS = """kernel : str or callable
         Seeds the split. Trying several and keeping the best voids the certificate.
     n_jobs : int or None
         How many kernels to search at once, through joblib.
-    verbose : int
-        Whether to show a progress bar."""
+    verbose : int or None
+        None shows the progress of a long run, in a terminal or notebook only. 1 always
+        shows it, and 0 never."""
 SHARED_ATTRIBUTES = """certificate_ : Certificate
         The guarantee for this fitted model.
     classes_ : ndarray of shape (2,)
@@ -87,7 +88,7 @@ class Options:
     n_landmarks: int | None = None
     random_state: Seed = None
     n_jobs: int | None = None
-    verbose: int = 0
+    verbose: int | None = None
 
 # %% ../../nbs/2_linear/57_options.ipynb #ce4992ca
 def check_options(options: Options) -> None:

@@ -198,7 +198,7 @@ class PBGD1(PBGD):
         X, y = sample.part(sample.counted)
         priors = self._priors(sample.kernels[0], X)
         task = partial(search_pbgd1, X=X, y=y, priors=priors, search=search)
-        best = winner(for_each_kernel(task, sample.kernels, self.n_jobs, self.verbose))
+        best = winner(for_each_kernel(task, sample.kernels, self.n_jobs))
         if hasattr(self.prior, "fit") and prior_saw(self.prior, X, y):
             warnings.warn(PRIOR_SAW_ROWS, stacklevel=3)
             best = best._replace(doubts=(PRIOR_SAW_ROWS,))

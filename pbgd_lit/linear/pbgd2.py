@@ -80,5 +80,5 @@ class PBGD2(PBGD):
     def _learn(self, sample: Sample, search: Search) -> tuple[Found, Matrix]:
         first, second = sample.part(sample.uncounted), sample.part(sample.counted)
         task = partial(search_pbgd2, first=first, second=second, search=search)
-        results = for_each_kernel(task, sample.kernels, self.n_jobs, self.verbose)
+        results = for_each_kernel(task, sample.kernels, self.n_jobs)
         return winner(results), second[0]

@@ -115,7 +115,7 @@ class PBGD3(PBGD):
         task = partial(
             cross_validate, X=X, y=y, Cs=Cs, masks=(trained, scored), search=search
         )
-        results = for_each_kernel(task, sample.kernels, self.n_jobs, self.verbose)
+        results = for_each_kernel(task, sample.kernels, self.n_jobs)
         errors, fits = zip(*results, strict=True)
         X, y = X[sample.counted], y[sample.counted]
         k, found = best_validated(np.array(errors), fits, X, y, search)

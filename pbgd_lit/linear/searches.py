@@ -84,10 +84,10 @@ def for_each_kernel(
     task: Callable[[Kernel], Result],
     kernels: list[Kernel],
     n_jobs: int | None,
-    verbose: int,
+    description: str = "kernels",
 ) -> list[Result]:
     """Run a task on each kernel."""
     if len(kernels) == 1:
-        return [task(kernels[0])]
+        return parallel_map(task, kernels, description=description)
     limited = partial(on_one_thread, task)
-    return on_one_thread(parallel_map, limited, kernels, n_jobs, verbose, "kernels")
+    return on_one_thread(parallel_map, limited, kernels, n_jobs, description)

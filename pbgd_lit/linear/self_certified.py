@@ -37,6 +37,7 @@ from pbgd_lit.checks.inputs import (
     take,
 )
 from ..checks.leaks import warn_if_ranges_fit
+from ..checks.progress import showing_progress
 from .coordinates import primal_span
 from .ellipsoids import Gaussian, unwhiten
 from .gaussian import gibbs_loss
@@ -84,7 +85,7 @@ class Settings:
     n_steps: int = 50_000
     random_state: Seed = None
     n_jobs: int | None = None
-    verbose: int = 0
+    verbose: int | None = None
 
 
 def shared_options(settings: Settings) -> Options:
@@ -229,7 +230,7 @@ class Fitting(Settings, DrawOrVote):
         transform them, so give any steps as `preprocessor`.
         """
         check_settings(self)
-        with all_or_nothing(self):
+        with all_or_nothing(self), showing_progress(type(self).__name__, self.verbose):
             X = check_table(self, X, reset=True)
             unlabelled = check_unlabelled(self, X_unlabelled)
             labels = as_labels(y, X.shape[0])
@@ -243,7 +244,7 @@ class Fitting(Settings, DrawOrVote):
             self.preprocessor_, self.counted_rows_ = sample.preprocessor, counted
             sizes = lesson.counted[0].shape[1], int(self.n_frequencies)
             kernels = with_listed_features(sample.kernels, *sizes, for_features)
-            learnt = search(kernels, lesson, self.n_jobs, self.verbose)
+            learnt = search(kernels, lesson, self.n_jobs)
             log_ratio = self._deploy(learnt, lesson, for_draw)
 
             wrong = self.predict(take(X, counted)) != labels[counted]
@@ -274,7 +275,7 @@ class Fitting(Settings, DrawOrVote):
         self.drawn_, W, log_ratio = self.deploy == "draw", self.posterior_.mean, 0.0
         if self.drawn_:
             n_steps = int(self.n_steps) * (self.posterior == "boltzmann")
-            W, log_ratio = draw_once(learnt, lesson.counted, n_steps, rng, self.verbose)
+            W, log_ratio = draw_once(learnt, lesson.counted, n_steps, rng)
         self.weights_ = primal_span(kernel, lesson.counted[0][:1]).weights(W)
         return log_ratio
 
@@ -312,8 +313,8 @@ class SelfCertifiedClassifier(Fitting):
         that needs over 8 GB is refused: by default, about 350,000 rows.
     random_state : int, RandomState, Generator or None
         Seeds the split and the draw. Keeping the best of several voids the certificate.
-    n_jobs, verbose : int or None, int
-        How many kernels to search at once, and whether to show progress bars.
+    n_jobs, verbose : int or None
+        As for `PBGD1`: how many kernels to search at once, and when to show progress.
 
     Attributes
     ----------

@@ -108,16 +108,14 @@ def learn_posterior(kernel: Kernel, lesson: Lesson, n_candidates: int) -> Learnt
     return Learnt(kernel, prior, *found, n_candidates)
 
 
-def search(
-    kernels: list[Kernel], lesson: Lesson, n_jobs: int | None = None, verbose: int = 0
-) -> Learnt:
+def search(kernels: list[Kernel], lesson: Lesson, n_jobs: int | None = None) -> Learnt:
     """Return the posterior with the lowest Gibbs bound."""
     if len(kernels) > 1 and lesson.share > 0.3 and len(lesson.uncounted[1]) >= 30:
         X, codes = lesson.uncounted
         inner = replace(lesson, uncounted=(X[:0], codes[:0]), counted=lesson.uncounted)
-        kernels = [search(kernels, inner, n_jobs, verbose).kernel]
+        kernels = [search(kernels, inner, n_jobs).kernel]
     task = partial(learn_posterior, lesson=lesson, n_candidates=len(kernels))
-    results = for_each_kernel(task, kernels, n_jobs, verbose)
+    results = for_each_kernel(task, kernels, n_jobs)
     return min(results, key=lambda learnt: learnt.gibbs_bound)
 
 # %% ../../nbs/2_linear/69_self_certifying.ipynb #b97d48af
@@ -132,7 +130,7 @@ def scaled_scores(kernel: Kernel, gaussian: Gaussian, X: Matrix) -> Floats:
 
 
 def draw_once(
-    learnt: Learnt, counted: Part, n_steps: int, rng: np.random.Generator, verbose: int
+    learnt: Learnt, counted: Part, n_steps: int, rng: np.random.Generator
 ) -> tuple[Floats, float]:
     """Return weights and their log density ratio; with no steps, a Gaussian draw."""
     (X, codes), (kernel, prior, posterior, bound, _) = counted, learnt
@@ -144,7 +142,7 @@ def draw_once(
         risk = np.clip(gibbs_errors(scores, codes)[0] / len(codes), 1e-9, 1 - 1e-9)
         C = float(np.clip(best_catoni_constant(risk, bound), 0.01, 10))
         span = primal_span(kernel, X)
-        move, ratio = anneal(span, codes, prior, posterior, C, n_steps, rng, verbose)
+        move, ratio = anneal(span, codes, prior, posterior, C, n_steps, rng)
     return prior.mean + prior.stretch(move), ratio
 
 # %% ../../nbs/2_linear/69_self_certifying.ipynb #6dd1b193

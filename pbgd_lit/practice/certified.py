@@ -38,6 +38,7 @@ from pbgd_lit.checks.inputs import (
     take,
 )
 from ..checks.leaks import warn_if_ranges_fit
+from ..checks.progress import showing_progress
 from ..default_model.blend import Blend
 from ..linear.preprocessing import frozen_notes, looks_scaled
 from .goals import Goals, as_goals
@@ -119,7 +120,7 @@ class HoldoutOptions:
     costs: Costs = None
     random_state: Seed = None
     n_jobs: int | None = None
-    verbose: int = 0
+    verbose: int | None = None
 
 # %% ../../nbs/5_practice/02_certified_classifier.ipynb #e89beaa6
 class Certified(NamedTuple):
@@ -205,7 +206,7 @@ def train_and_certify(
 ) -> Certified:
     """Split the rows, train on one part and certify on the other."""
     rng = make_generator(options.random_state)
-    default = Blend(n_jobs=options.n_jobs, verbose=options.verbose)
+    default = Blend(n_jobs=options.n_jobs)
     estimator = default if options.estimator is None else options.estimator
     model = fresh_copy(estimator, int(rng.integers(2**31 - 1)))
     m = X.shape[0] if hasattr(X, "shape") else len(X)
@@ -277,8 +278,9 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
         several and keeping the best voids the certificate.
     n_jobs : int or None, default=None
         The number of processes for the default model.
-    verbose : int, default=0
-        If positive, the default model shows its progress.
+    verbose : int or None, default=None
+        None shows the progress of a long run, in a terminal or notebook only. 1 always
+        shows it, and 0 never.
 
     Attributes
     ----------
@@ -325,7 +327,8 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
         self
         """
         X = as_rows(self.estimator, X)
-        fitted = train_and_certify(self, X, y, groups, by, sample_weight)
+        with showing_progress(type(self).__name__, self.verbose):
+            fitted = train_and_certify(self, X, y, groups, by, sample_weight)
         with all_or_nothing(self):
             if hasattr(self, "n_features_in_"):  # a list of texts would leave it
                 delattr(self, "n_features_in_")

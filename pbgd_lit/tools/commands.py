@@ -97,7 +97,7 @@ def reading_options(arguments: Namespace) -> Options:
 # %% ../../nbs/tools/58_commands.ipynb #00bd320f
 def make_model(arguments: Namespace, open_ended: bool) -> BaseEstimator:
     """Return the estimator that `--method` names."""
-    running = {"n_jobs": arguments.jobs, "verbose": int(not arguments.quiet)}
+    running = {"n_jobs": arguments.jobs, "verbose": 0 if arguments.quiet else None}
     options = {"delta": arguments.delta, "random_state": arguments.seed, **running}
     if arguments.method == "auto":
         return pbgd_lit.CertifiedClassifier(**options)

@@ -79,6 +79,6 @@ def diagnose(arguments: Namespace) -> None:
         n_rounds=arguments.rounds,
         random_state=arguments.seed,
         n_jobs=arguments.jobs,
-        verbose=int(sys.stderr.isatty() and not arguments.quiet),
+        verbose=0 if arguments.quiet else None,
     )
     say("\n".join(["", *curve_in_lines(curve), "", str(curve)]), sys.stdout)

@@ -37,6 +37,7 @@ from pbgd_lit.checks.inputs import (
     encode_labels,
     make_generator,
 )
+from ..checks.progress import showing_progress
 from .minimising import best_weights
 from pbgd_lit.votes.scores import (
     VoteMethod,
@@ -58,7 +59,7 @@ class VoteOptions:
     delta: float = 0.05
     random_state: Seed = None
     n_jobs: int | None = None
-    verbose: int = 0
+    verbose: int | None = None
 
 # %% ../../nbs/4_votes/54_weighted_vote_estimator.ipynb #bfc73c54
 def bag_options(options: VoteOptions) -> LobagOptions:
@@ -121,8 +122,9 @@ class WeightedVote(VoteOptions, BagVote):
         The source of the bootstraps, the reserve and the copies' seeds.
     n_jobs : int, optional
         The number of joblib workers in `fit`. It does not change the result.
-    verbose : int, default=0
-        Show a progress bar if positive.
+    verbose : int or None, default=None
+        None shows the progress of a long run, in a terminal or notebook only. 1 always
+        shows it, and 0 never.
 
     Attributes
     ----------
@@ -137,7 +139,7 @@ class WeightedVote(VoteOptions, BagVote):
     def fit(self, X: Table, y: ArrayLike) -> Self:
         """Fit the bag, learn its weights, and certify their vote."""
         check_lobag_options(options := bag_options(self))
-        with all_or_nothing(self):
+        with all_or_nothing(self), showing_progress(type(self).__name__, self.verbose):
             X = check_table(self, X, reset=True)
             self.classes_, codes = encode_labels(y, X.shape[0])
             check_method(self.method, len(self.classes_))
@@ -147,7 +149,7 @@ class WeightedVote(VoteOptions, BagVote):
             plan = learn_from_reserve(options, X, self.classes_, codes, rng)
             self.reserve_, self.preprocessor_, self._needs_numbers = plan[:3]
             work = plan.models, plan.rows, codes, self.classes_, self.bootstraps_, seeds
-            self.bags_ = [ModelTrainer(*work, self.n_jobs, self.verbose).bag(0)]
+            self.bags_ = [ModelTrainer(*work, self.n_jobs).bag(0)]
             self.weights_, self.certificate_ = weigh_and_certify(
                 self, self.method, plan, X, codes, notes
             )
