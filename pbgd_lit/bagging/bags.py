@@ -35,9 +35,11 @@ def check_whole(name: str, value: object, least: int = 1) -> None:
         )
 
 
-def draw_bootstraps(n_bootstraps: int, m: int, rng: np.random.Generator) -> Counts:
-    """Return how often each bootstrap draws each of m rows."""
-    draws = (rng.integers(m, size=m) for _ in range(n_bootstraps))
+def draw_bootstraps(
+    n_bootstraps: int, m: int, rng: np.random.Generator, n_draws: int | None = None
+) -> Counts:
+    """Return how often each bootstrap draws each of m rows, in m draws by default."""
+    draws = (rng.integers(m, size=n_draws or m) for _ in range(n_bootstraps))
     return np.array([np.bincount(rows, minlength=m) for rows in draws], dtype=np.int32)
 
 # %% ../../nbs/3_bagging/51_bags.ipynb #22011f76

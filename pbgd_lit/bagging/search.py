@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from .decomposition import Codes, tally, zero_one_terms
 from ..checks.inputs import Mask, Rows
+from ..checks.progress import counting
 
 Criterion = Literal["bias", "error"]
 Results = dict[str, NDArray[Any]]  # columns, with an entry for each setting
@@ -51,7 +52,8 @@ def search_settings(
     counts = np.zeros((n_settings, n_classes, len(y)), dtype=np.intp)
     results: Results = {name: np.full(n_settings, np.nan) for name in TERMS}
     results["n_estimators"] = np.zeros(n_settings, dtype=int)
-    for stop in checkpoints(len(out_of_bag)) if race else [len(out_of_bag)]:
+    stops = checkpoints(len(out_of_bag)) if race else [len(out_of_bag)]
+    for stop in counting(stops, "rounds", len(stops)) if race else stops:
         if not (scored := out_of_bag[:stop].any(axis=0)).any():
             continue
         for setting, new in zip(alive, votes(alive, slice(done, stop)), strict=True):

@@ -27,6 +27,7 @@ from ..bounds.arguments import check_choice, check_delta
 from ..checks.batches import check_transform
 from ..checks.estimators import can_classify
 from ..checks.inputs import Labels, Rows, Seed, Table, random_split, take
+from ..linear.options import SEARCHES
 from pbgd_lit.linear.preprocessing import (
     apply_preprocessor,
     fit_preprocessor,
@@ -45,7 +46,7 @@ class LobagOptions:
     n_estimators: int = 100
     criterion: Criterion = "bias"
     pool: int = 1
-    search: Literal["grid", "race"] = "grid"
+    search: Literal["auto", "grid", "race"] = "auto"
     preprocessor: BaseEstimator | str | None = "auto"
     delta: float = 0.05
     random_state: Seed = None
@@ -111,7 +112,7 @@ def check_lobag_options(options: LobagOptions) -> None:
     check_whole("n_estimators", options.n_estimators)
     check_whole("pool", options.pool)
     check_choice("criterion", options.criterion, "bias", "error")
-    check_choice("search", options.search, "grid", "race")
+    check_choice("search", options.search, *SEARCHES)
     if check_delta(options.delta).ndim:
         raise ValueError(f"delta must be one number; got {options.delta!r}.")
     if (estimator := options.estimator) is None:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..bounds.arguments import Floats
 from ..checks.compiling import compiled
+from ..checks.progress import counting
 
 # %% ../../nbs/3_bagging/52_svm_solver.ipynb #072b531b
 POSITION = 2**20 - 1
@@ -178,7 +179,6 @@ def _newton(
     return True
 
 # %% ../../nbs/3_bagging/52_svm_solver.ipynb #0e0c92b4
-@compiled
 def _solve(
     K: Floats,
     diagonal: Floats,
@@ -230,41 +230,28 @@ def _widen(
         low[i], high[i], beta[i] = ratio * low[i], ratio * high[i], stretch * beta[i]
         residual[i] = y[i] - stretch * (y[i] - residual[i])
 
-# %% ../../nbs/3_bagging/52_svm_solver.ipynb #6f6e8ccf
+# %% ../../nbs/3_bagging/52_svm_solver.ipynb #b723ae19
 @compiled
-def _solve_path(
-    gram: Floats,
-    labels: Floats,
-    weights: Floats,
-    rows: NDArray[np.uintp],
-    Cs: Floats,
-    tol: float,
-    most_steps: int,
-    coefficients: Floats,
-    intercepts: Floats,
-    scores: Floats,
-    steps: NDArray[np.intp],
-) -> None:
-    """Fill in the last four arguments for one bootstrap, at each C."""
-    n = len(rows)
-    K, diagonal, y = np.empty((n, n)), np.empty(n), np.empty(n)
-    low, high, beta = np.empty(n), np.empty(n), np.empty(n)
+def _copy_block(gram: Floats, rows: NDArray[np.uintp], K: Floats) -> None:
+    """Fill K with the Gram matrix of some rows."""
     for a, i in enumerate(rows):
-        for b in range(n):
+        for b in range(len(rows)):
             K[a, b] = gram[i, rows[b]]
-        wall = Cs[0] * weights[i] * labels[i]
-        low[a], high[a], beta[a] = min(wall, 0.0), max(wall, 0.0), 0.0
-        diagonal[a], y[a] = K[a, a], labels[i]
-    residual = y.copy()
-    for c in range(len(Cs)):
-        if c > 0:
-            _widen(y, low, high, beta, residual, Cs[c] / Cs[c - 1])
-        steps[c] = _solve(K, diagonal, low, high, beta, residual, tol, most_steps)
-        intercepts[c] = _intercept(low, high, beta, residual)
-        for a, i in enumerate(rows):
-            if beta[a] != 0:
-                coefficients[c, i] = beta[a]
-                _add(scores[c], beta[a], gram[i], len(gram))
+
+
+@compiled
+def _record(
+    gram: Floats,
+    rows: NDArray[np.uintp],
+    beta: Floats,
+    coefficients: Floats,
+    scores: Floats,
+) -> None:
+    """Put a solution in its rows' places, and score every row by it."""
+    for a, i in enumerate(rows):
+        if beta[a] != 0:
+            coefficients[i] = beta[a]
+            _add(scores, beta[a], gram[i], len(gram))
 
 # %% ../../nbs/3_bagging/52_svm_solver.ipynb #df32b669
 class Paths(NamedTuple):
@@ -274,6 +261,30 @@ class Paths(NamedTuple):
     intercepts: Floats
     scores: Floats  # the decision values at all rows
     steps: NDArray[np.intp]
+
+# %% ../../nbs/3_bagging/52_svm_solver.ipynb #78a5c0bf
+def _solve_path(
+    gram: Floats,
+    labels: Floats,
+    weights: Floats,
+    rows: NDArray[np.uintp],
+    K: Floats,
+    Cs: Floats,
+    tol: float,
+    most_steps: int,
+    path: Paths,
+) -> None:
+    """Fill in one bootstrap's path, with K as room for its block."""
+    _copy_block(gram, rows, K)
+    diagonal, y, beta = K.diagonal().copy(), labels[rows], np.zeros(len(rows))
+    walls = Cs[0] * weights[rows] * y
+    state = np.minimum(walls, 0), np.maximum(walls, 0), beta, y.copy()
+    for c in range(len(Cs)):
+        if c > 0:
+            _widen(y, *state, Cs[c] / Cs[c - 1])
+        path.steps[c] = _solve(K, diagonal, *state, tol, most_steps)
+        path.intercepts[c] = _intercept(*state)
+        _record(gram, rows, beta, path.coefficients[c], path.scores[c])
 
 # %% ../../nbs/3_bagging/52_svm_solver.ipynb #d43d93db
 def solve_paths(
@@ -299,12 +310,15 @@ def solve_paths(
         np.zeros(shape),
         np.zeros(shape[:2], np.intp),
     )
-    for b, own in enumerate(weights):
+    # One buffer serves every bootstrap: fresh memory costs more than the copy.
+    room = np.empty(int((weights > 0).sum(axis=1).max(initial=0)) ** 2)
+    for b, own in enumerate(counting(weights, "bootstraps", len(weights))):
         rows = np.flatnonzero(own > 0).astype(np.uintp)
         if abs(balance := y[rows].sum()) == len(rows):  # one class: always vote for it
             paths.intercepts[b] = np.sign(balance)
         else:
-            outputs = (part[b] for part in paths)
-            _solve_path(gram, y, own, rows, Cs, float(tol), int(most_steps), *outputs)
+            K = room[: len(rows) ** 2].reshape(len(rows), -1)
+            path = Paths(*(part[b] for part in paths))
+            _solve_path(gram, y, own, rows, K, Cs, float(tol), int(most_steps), path)
     paths.scores[:] += paths.intercepts[..., None]
     return paths

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from joblib import parallel_config
@@ -40,7 +40,8 @@ class SVMKernel:
         """Return kernel values from inner products and the two sides' squared norms."""
         with np.errstate(over="ignore", invalid="ignore"):
             if self.name == "rbf":
-                values = 2 * dots - left[:, None]
+                values = 2 * dots
+                values -= left[:, None]
                 values -= right
                 values *= self.gamma
                 # Numbers near underflow would slow all later arithmetic.
@@ -65,6 +66,16 @@ class SVMBag:
     support: Table
     coefficients: Floats  # models by support vectors
     intercepts: Floats
+
+    @classmethod
+    def of(
+        cls, kernel: SVMKernel, X: Table, coefficients: Floats, intercepts: Floats
+    ) -> Self:
+        """Make a bag from coefficients on all the rows, keeping those that it uses."""
+        used = coefficients.any(axis=0)
+        used[used.argmax()] = True  # constant voters need a row too, if only for shape
+        support = X[np.flatnonzero(used)]
+        return cls(kernel, support, coefficients[:, used], intercepts.copy())
 
     def votes(self, X: Table) -> Codes:
         """Return each model's class, 0 or 1, at each row."""
@@ -182,9 +193,8 @@ class SVMTrainer:
         if len(y) > MOST_GRAM_ROWS:
             raise ValueError(
                 f"The Gram matrix of {len(y):,} rows needs {8e-9 * len(y) ** 2:.0f} "
-                "GB. "
-                f"Use at most {MOST_GRAM_ROWS:,} rows, or a low-rank estimator such as "
-                "make_pipeline(Nystroem(), LinearSVC())."
+                f"GB, and a full search takes at most {MOST_GRAM_ROWS:,} rows. Use "
+                "search='auto', which draws smaller bootstraps."
             )
         self.X, self.y, self.counts = X, y, counts
         self.n_jobs = n_jobs
@@ -225,14 +235,8 @@ class SVMTrainer:
 
     def bag(self, setting: int) -> SVMBag:
         """Return the bag of a setting that has been fitted on every bootstrap."""
-        used = self.coefficients[setting].any(axis=0)
-        used[used.argmax()] = True  # constant voters need a row too, if only for shape
-        return SVMBag(
-            self.families[setting].kernel,
-            self.X[np.flatnonzero(used)],
-            self.coefficients[setting][:, used],
-            self.intercepts[setting].copy(),
-        )
+        fitted = self.coefficients[setting], self.intercepts[setting]
+        return SVMBag.of(self.families[setting].kernel, self.X, *fitted)
 
 # %% ../../nbs/3_bagging/53_bags_of_svms.ipynb #adc32069
 def make_it_end(model: BaseEstimator, X: Table) -> None:

@@ -62,12 +62,13 @@ def paper_split(task: str, features: str, seed: int) -> Split:
 
 # %% ../../nbs/experiments/03_germain_protocol.ipynb #a97fcde1
 def learner_options(features: str, X_test: Floats, seed: int) -> Record:
-    """Return the options under which a PBGD learner counts all its rows."""
+    """Return the options under which a learner counts every row and tries every kernel."""
     ranges = (X_test.min(axis=0), X_test.max(axis=0)) if features == "stumps" else None
     return {
         "kernel": features,
         "ranges": ranges,
         "preprocessor": None,
+        "search": "grid",
         "random_state": seed,
     }
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MOST_EXACT_ROWS', 'DEFAULT_LANDMARKS', 'MOST_ENTRIES', 'cosines', 'pivoted_cholesky', 'Span', 'check_size',
-           'primal_span', 'make_span']
+           'primal_span', 'full_rank', 'make_span']
 
 # %% ../../nbs/2_linear/51_coordinates.ipynb #1665c9c1
 from dataclasses import dataclass
@@ -27,7 +27,9 @@ def _reciprocal(norms: Floats) -> Floats:
 
 def _flushed(matrix: Floats) -> Floats:
     """Zero the negligible entries, whose products would underflow, which is slow."""
-    matrix[np.abs(matrix) < 1e-15] = 0
+    entries = matrix.ravel(order="K")
+    for block in gen_batches(len(entries), 2**15):  # stays in the cache
+        entries[block] *= np.abs(entries[block]) >= 1e-15
     return matrix
 
 # %% ../../nbs/2_linear/51_coordinates.ipynb #f7042d52
@@ -125,6 +127,11 @@ def primal_span(kernel: Kernel, X: Matrix) -> Span:
     return Span(kernel, kernel.features(X), _reciprocal(kernel.norms(X)))
 
 
+def full_rank(m: int, n_landmarks: int | None) -> int:
+    """Return how many of m rows span the search."""
+    return min(m, n_landmarks or (m if m <= MOST_EXACT_ROWS else DEFAULT_LANDMARKS))
+
+
 def make_span(
     kernel: Kernel, X: Matrix, n_landmarks: int | None = None, seed: int = 0
 ) -> Span:
@@ -137,7 +144,7 @@ def make_span(
         if width <= m or m > MOST_EXACT_ROWS or is_sparse(X):
             return primal_span(kernel, X)
         n_landmarks = m  # wider than tall: the dual is the smaller problem
-    n = min(m, n_landmarks or (m if m <= MOST_EXACT_ROWS else DEFAULT_LANDMARKS))
+    n = full_rank(m, n_landmarks)
     check_size(m * n + 6 * n * n, "Lower n_landmarks, for the low-rank path.")
     landmarks = (
         X if n == m else X[np.random.default_rng(seed).choice(m, n, replace=False)]

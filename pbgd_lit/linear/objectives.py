@@ -38,16 +38,17 @@ def convex_probit(margins: Floats) -> tuple[Floats, Floats]:
 Tradeoff = Callable[[Floats, Floats], tuple[Floats, Floats, Floats]]
 
 
-def kl_tradeoff(m: int, delta: float) -> Tradeoff:
-    """Return F2.1, the kl bound."""
-    price = log_xi(m) - np.log(delta)
+def kl_tradeoff(m: int, delta: float, n_seen: int | None = None) -> Tradeoff:
+    """Return F2.1, the kl bound on m rows; L may be summed over just `n_seen`."""
+    price, n_seen = log_xi(m) - np.log(delta), n_seen or m
 
     def tradeoff(loss: Floats, kl: Floats) -> tuple[Floats, Floats, Floats]:
         # Staying inside (0, 1) keeps the derivatives finite.
-        risk = np.clip(loss / m, 1e-15, 1 - 1e-9)
+        risk = np.clip(loss / n_seen, 1e-15, 1 - 1e-9)
         bound = np.minimum(kl_inverse(risk, (kl + price) / m), 1 - 1e-12)
         per_kl = bound * (1 - bound) / (bound - risk) / m
-        return bound, per_kl * best_catoni_constant(risk, bound), per_kl
+        per_loss = per_kl * best_catoni_constant(risk, bound) * (m / n_seen)
+        return bound, per_loss, per_kl
 
     return tradeoff
 

@@ -14,13 +14,13 @@ import numpy as np
 from ..bounds.arguments import Floats, checked
 from ..checks.inputs import Labels, Matrix, Table
 from .kernels import Kernel, Weights
-from .learners import PBGD
+from .learners import PBGD, Learnt
 from .pbgd1 import lowest_bound
+from .racing import finalists, run_entries, score_of
 from .samples import Sample, divide
 from pbgd_lit.linear.searches import (
     Found,
     Search,
-    for_each_kernel,
     winner,
     zero_offsets,
 )
@@ -77,8 +77,12 @@ class PBGD2(PBGD):
         n_prior = min(max(int(share * len(y)), 1), len(y) - 1)
         return divide(self, X, labels, y, n_prior, seed)
 
-    def _learn(self, sample: Sample, search: Search) -> tuple[Found, Matrix]:
+    def _learn(self, sample: Sample, search: Search) -> Learnt:
         first, second = sample.part(sample.uncounted), sample.part(sample.counted)
-        task = partial(search_pbgd2, first=first, second=second, search=search)
-        results = for_each_kernel(task, sample.kernels, self.n_jobs)
-        return winner(results), second[0]
+        task = partial(search_pbgd2, first=first, second=second)
+        score, m = partial(score_of, task), max(len(first[1]), len(second[1]))
+        final = finalists(score, sample.kernels, search, m, 2, self.n_jobs)
+        # Not at the heats' rank: the counted rows chose that, and it shapes the priors.
+        entries = [(kernel, search) for kernel, _ in final.values()]
+        results = run_entries(task, entries, self.n_jobs)
+        return winner(results, search.n_kernels), [second[0]]

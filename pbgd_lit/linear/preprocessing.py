@@ -4,15 +4,16 @@
 
 # %% auto #0
 __all__ = ['LIMIT', 'MOST_CATEGORIES', 'SCALED_ON_THESE_ROWS', 'FROZEN_PART', 'reserve_size', 'AutoPreprocessor',
-           'fit_preprocessor', 'transformed', 'apply_preprocessor', 'preprocess_rows', 'looks_scaled',
-           'warn_if_standardised', 'frozen_notes']
+           'fit_preprocessor', 'transformed', 'apply_preprocessor', 'preprocessed_blocks', 'preprocess_rows',
+           'looks_scaled', 'warn_if_standardised', 'frozen_notes']
 
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #28e9dfa1
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain
 from numbers import Real
 from typing import Any, Self
 
@@ -366,19 +367,26 @@ def apply_preprocessor(fitted: BaseEstimator | None, X: Table) -> Table:
     return numbers
 
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #63625ee1
+def preprocessed_blocks(
+    fitted: BaseEstimator | None, X: Table, rows: Rows
+) -> Iterator[Table]:
+    """Yield `apply_preprocessor` of some rows, block by block."""
+    # A narrow array goes fastest in blocks that fit the processor's cache.
+    for batch in gen_batches(len(rows), 4096 if isinstance(X, np.ndarray) else 8192):
+        yield apply_preprocessor(fitted, take(X, rows[batch]))
+
+
 def preprocess_rows(fitted: BaseEstimator | None, X: Table, rows: Rows) -> Table:
     """Return `apply_preprocessor` of some rows, which are given in order."""
     if fitted is None and len(rows) == X.shape[0]:
         return apply_preprocessor(None, X)
-    # A narrow array goes fastest in blocks that fit the processor's cache.
-    batches = list(gen_batches(len(rows), 2048 if isinstance(X, np.ndarray) else 8192))
-    blocks = (apply_preprocessor(fitted, take(X, rows[batch])) for batch in batches)
+    blocks = preprocessed_blocks(fitted, X, rows)
     first = next(blocks)
     if is_sparse(first):
         return sparse.vstack([first, *blocks], format="csr")
     result = np.empty((len(rows), first.shape[1]))
-    result[batches[0]] = first
-    for batch, block in zip(batches[1:], blocks, strict=True):
+    batches = gen_batches(len(rows), len(first))
+    for batch, block in zip(batches, chain([first], blocks), strict=True):
         result[batch] = as_dense(block)
     return result
 

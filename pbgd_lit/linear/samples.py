@@ -6,7 +6,7 @@
 __all__ = ['positive_values', 'candidate_kernels', 'Sample', 'tag_training_kernel', 'divide']
 
 # %% ../../nbs/2_linear/58_samples.ipynb #9bb009c9
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,7 @@ from pbgd_lit.linear.preprocessing import (
     apply_preprocessor,
     fit_preprocessor,
     preprocess_rows,
+    preprocessed_blocks,
     reserve_size,
 )
 from .stumps import stump_thresholds
@@ -110,6 +111,10 @@ class Sample:
     def part(self, rows: Rows) -> tuple[Matrix, Floats]:
         """Return some rows, preprocessed, and their labels."""
         return preprocess_rows(self.preprocessor, self.X, rows), self.y[rows]
+
+    def blocks(self, rows: Rows) -> Iterator[Matrix]:
+        """Yield some rows, preprocessed, a few thousand at a time."""
+        return preprocessed_blocks(self.preprocessor, self.X, rows)
 
 # %% ../../nbs/2_linear/58_samples.ipynb #944c82a4
 def tag_training_kernel(X: Table) -> Floats:

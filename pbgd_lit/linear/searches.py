@@ -7,19 +7,19 @@ __all__ = ['Found', 'winner', 'Search', 'zero_offsets', 'on_one_thread', 'for_ea
 
 # %% ../../nbs/2_linear/59_searches.ipynb #64bf2743
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ..bounds.arguments import Floats
-from ..checks.inputs import Matrix, Result, parallel_map
+from ..checks.inputs import Item, Matrix, Result, parallel_map
 from .coordinates import Span, make_span
 from .gaussian import normalise
 from .kernels import Kernel, Weights
-from .optimisers import Optimiser
+from .optimisers import ROUGH, Optimiser
 
 # %% ../../nbs/2_linear/59_searches.ipynb #5734bc9a
 class Found(NamedTuple):
@@ -38,10 +38,10 @@ class Found(NamedTuple):
         return self.move if self.prior is None else self.prior + self.move
 
 
-def winner(results: Sequence[Found]) -> Found:
-    """Return the result with the lowest bound, which pays for them all."""
+def winner(results: Sequence[Found], n_kernels: int) -> Found:
+    """Return the result with the lowest bound, which pays for every listed kernel."""
     best = min(results, key=lambda found: found.score)
-    return best._replace(n_tried=sum(found.n_tried for found in results))
+    return best._replace(n_tried=n_kernels * best.n_tried)
 
 # %% ../../nbs/2_linear/59_searches.ipynb #5900f0b9
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Search:
     n_kernels: int
     n_landmarks: int | None
     optimiser: Optimiser
+    racing: bool = False
 
     def share(self, n_tried: int) -> float:
         """Return each candidate's delta, if every kernel has so many."""
@@ -61,6 +62,10 @@ class Search:
     def span(self, kernel: Kernel, X: Matrix) -> Span:
         """Return coordinates for these rows."""
         return make_span(kernel, X, self.n_landmarks, self.optimiser.seed)
+
+    def rough(self) -> Self:
+        """Return the same search, with descents that stop early."""
+        return replace(self, optimiser=Optimiser("lbfgs", self.optimiser.seed, ROUGH))
 
 # %% ../../nbs/2_linear/59_searches.ipynb #b79f7ebc
 def zero_offsets(kernel: Kernel, X: Matrix, y: Floats) -> Floats:
@@ -81,8 +86,8 @@ def on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
 
 # %% ../../nbs/2_linear/59_searches.ipynb #19b724d7
 def for_each_kernel(
-    task: Callable[[Kernel], Result],
-    kernels: list[Kernel],
+    task: Callable[[Item], Result],
+    kernels: Sequence[Item],
     n_jobs: int | None,
     description: str = "kernels",
 ) -> list[Result]:
