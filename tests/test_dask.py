@@ -66,6 +66,18 @@ def test_estimators(client, model):
     assert np.array_equal(spread.predict(X), serial.predict(X))
 
 
+@pytest.mark.parametrize("learner", [PBGD1, PBGD2, PBGD3, LobagClassifier])
+def test_a_race(client, learner):
+    rows, y = make_moons(600, noise=0.25, random_state=0)
+    few = {"gamma": [0.3, 1, 3, 10]}
+    options = {"n_estimators": 25} if learner is LobagClassifier else few
+    serial = learner(search="race", random_state=0, **options).fit(rows, y)
+    spread = on_cluster(
+        client, lambda: clone(serial).set_params(n_jobs=-1).fit(rows, y)
+    )
+    assert spread.certificate_ == serial.certificate_
+
+
 def test_bias_and_variance(client):
     def measure(n_jobs):
         return bias_variance(

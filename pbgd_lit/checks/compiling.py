@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 from numba import njit
 from numba.core import event
 
-from .progress import NOTICES
+from .progress import NOTICES, announce
 
 # %% ../../nbs/checks/54_compiling.ipynb #e44daecb
 class Announcer(event.Listener):
@@ -21,7 +21,7 @@ class Announcer(event.Listener):
 
     def on_start(self, _: object) -> None:
         """Put the notice up."""
-        NOTICES.append("compiling, on first use only")
+        announce("compiling, on first use only")
 
     def on_end(self, _: object) -> None:
         """Take it down."""

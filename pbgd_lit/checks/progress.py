@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['NOTICES', 'PATIENCE', 'LINES', 'Item', 'Loop', 'StatusLine', 'someone_is_watching', 'showing_progress', 'stage',
-           'counting']
+           'announce', 'counting']
 
 # %% ../../nbs/checks/57_progress.ipynb #bf8ede98
 import sys
@@ -36,13 +36,13 @@ NOTICES: list[str] = []  # what every fit in the process is waiting for
 class StatusLine:
     """The line that one fit draws on standard error, after a delay."""
 
-    def __init__(self, name: str, delay: float) -> None:
+    def __init__(self, name: str, delay: float, keep: bool = False) -> None:
         self.loops: list[Loop] = []
         self.bar: Any = tqdm(
             desc=name,
-            bar_format="{desc} [{elapsed}]",
+            bar_format="{desc} [{elapsed}]{postfix}",
             delay=delay,
-            leave=not delay,
+            leave=keep,
             miniters=0,
             dynamic_ncols=True,
         )
@@ -54,19 +54,21 @@ class StatusLine:
         while not self.closed.wait(0.25):
             self.draw()
 
-    def draw(self) -> None:
-        """Bring the line up to date; tqdm decides whether it is time to show it."""
+    def draw(self, now: bool = False) -> None:
+        """Bring the line up to date. Unless told, tqdm shows few changes a second."""
         loops, bar = list(self.loops), self.bar
         if loops:
             bar.total, bar.n = loops[0].total, loops[0].done
             bar.bar_format = "{desc} {percentage:3.0f}%|{bar:10}| [{elapsed}]{postfix}"
         bar.set_postfix_str(", ".join(map(str, NOTICES[:1] or loops)), refresh=False)
+        bar.mininterval = 0 if now else 0.1
         bar.update(0)
 
     def close(self) -> None:
         """Stop the clock, and end the line."""
         self.closed.set()
         self.clock.join()
+        self.draw()
         self.bar.close()
 
 # %% ../../nbs/checks/57_progress.ipynb #54a49b91
@@ -90,7 +92,9 @@ def showing_progress(name: str, verbose: int | None) -> Iterator[None]:
         yield
         return
     shown = someone_is_watching() if verbose is None else verbose
-    line = StatusLine(name, 0 if verbose else PATIENCE) if shown else None
+    line = (
+        StatusLine(name, 0 if verbose else PATIENCE, bool(verbose)) if shown else None
+    )
     try:
         LINES[thread] = line
         yield
@@ -115,10 +119,17 @@ def stage(name: str, total: int) -> Iterator[Callable[[], None]]:
 
     line.loops.append(loop := Loop(name, total))
     try:
-        line.draw()
+        line.draw(now=len(line.loops) == 1)
         yield advance
     finally:
         line.loops.remove(loop)
+
+
+def announce(notice: str) -> None:
+    """Show a notice on every open line, until it is taken from `NOTICES`."""
+    NOTICES.append(notice)
+    for line in filter(None, list(LINES.values())):
+        line.draw(now=True)
 
 
 Item = TypeVar("Item")

@@ -62,7 +62,7 @@ def paper_split(task: str, features: str, seed: int) -> Split:
 
 # %% ../../nbs/experiments/03_germain_protocol.ipynb #a97fcde1
 def learner_options(features: str, X_test: Floats, seed: int) -> Record:
-    """Return the options under which a learner counts every row and tries every kernel."""
+    """Return the options under which a learner runs as in the paper."""
     ranges = (X_test.min(axis=0), X_test.max(axis=0)) if features == "stumps" else None
     return {
         "kernel": features,

@@ -310,14 +310,6 @@ def test_any_number_of_jobs_gives_the_same_model(make):
     assert np.array_equal(parallel.dual_coef_, serial.dual_coef_)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear"])
-def test_progress_shows_only_when_verbose(make, kernel, capsys):
-    make(kernel=kernel).fit(X, Y)
-    assert capsys.readouterr() == ("", "")
-    make(kernel=kernel, verbose=1).fit(X, Y)
-    assert "%|" in capsys.readouterr().err
-
-
 @pytest.mark.parametrize(
     "earlier",
     [

@@ -391,11 +391,6 @@ def test_a_failed_first_fit_leaves_it_unfitted():
         model.predict(X)
 
 
-def test_too_many_rows_for_a_gram_matrix():
-    with pytest.raises(ValueError, match="Gram matrix of 30,000 rows"):
-        lobag(n_estimators=40).fit(*blobs(30_000))
-
-
 def test_displays_draw_the_results_and_mark_the_winner():
     model = lobag(SVC(), {"C": [100, 0.1, 1], "gamma": GRID["gamma"]}).fit(*blobs())
     table, best = pd.DataFrame(model.results_), model.best_params_

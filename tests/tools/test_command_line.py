@@ -60,7 +60,7 @@ def test_fit_predict_verify(method, run):
         f"fit rows.csv --method {method} --delta 0.1 --json --save m --report r.html"
     )
     assert fit.status == 0
-    assert "Rows:     80" in fit.err and "100%" in fit.err and "voids" in fit.err
+    assert "Rows:     80" in fit.err and "%|" not in fit.err and "voids" in fit.err
     model, certificate = load_model("m"), Certificate.from_json(fit.out)
     assert certificate == model.certificate_ and certificate.delta == 0.1
     assert getattr(model, "bound_on", "predict") == "predict"
