@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 
 from .progress import NOTICES, announce
 
@@ -41,7 +42,9 @@ def compiled(function: Function) -> Function:
     if load_or_compile := getattr(loop, "compile", None):  # unless Numba is turned off
 
         def despite_damage(signature: Any) -> Any:
-            with event.install_listener("numba:compile", Announcer()):
+            # Every listener hears every thread, so none may join in mid-compilation.
+            listening = event.install_listener("numba:compile", Announcer())
+            with global_compiler_lock, listening:
                 try:
                     return load_or_compile(signature)
                 except (EOFError, UnpicklingError):

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['FOLDS', 'SMALL_TASKS', 'BENCHMARKS', 'race', 'inverse_against_brentq', 'svm_search', 'pbgd3_against_svm',
-           'pbgd2_against_svm', 'draw_against_svm', 'path_against_restarts', 'dense_linear', 'sparse_linear',
-           'curved_rows', 'landmark_fit', 'kernel_predict', 'benchmark', 'main']
+           'draw_against_svm', 'path_against_restarts', 'dense_linear', 'sparse_linear', 'curved_rows', 'landmark_fit',
+           'kernel_predict', 'benchmark', 'main']
 
 # %% ../../nbs/experiments/13_speed_benchmarks.ipynb #f7c2448f
 import math
@@ -87,15 +87,6 @@ def pbgd3_against_svm(task: str) -> Record:
     X, _, y, _ = paper_split(task, "rbf", seed=0)
     return race(
         partial(PBGD3(preprocessor=None, cv=FOLDS).fit, X, y),
-        partial(svm_search(X).fit, X, y),
-    )
-
-# %% ../../nbs/experiments/13_speed_benchmarks.ipynb #29a3f513
-def pbgd2_against_svm(task: str) -> Record:
-    """Time PBGD2 against the SVM's cross-validation."""
-    X, _, y, _ = paper_split(task, "rbf", seed=0)
-    return race(
-        partial(PBGD2(preprocessor=None, random_state=0).fit, X, y),
         partial(svm_search(X).fit, X, y),
     )
 
@@ -182,7 +173,6 @@ BENCHMARKS: dict[Callable[..., Record], tuple[Any, ...]] = {
     inverse_against_brentq: (100_000,),
     pbgd3_against_svm: SMALL_TASKS,
     path_against_restarts: SMALL_TASKS,
-    pbgd2_against_svm: ("Mushroom",),
     draw_against_svm: (
         *(f"{task}, 500" for task in ("Letter:DvsO", "Waveform", "Adult")),
         "Waveform, 5000",

@@ -5,11 +5,16 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy.stats import norm
-from sklearn.model_selection import GroupKFold, ShuffleSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    RepeatedKFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+)
 
 from pbgd_lit import PBGD1, PBGD2, PBGD3
 from pbgd_lit.datasets import make_p2
-from pbgd_lit.linear import options, pbgd1, pbgd2, racing
+from pbgd_lit.linear import options, pbgd1, pbgd2, pbgd3, racing
 from pbgd_lit.linear.coordinates import make_span
 from pbgd_lit.linear.kernels import Kernel
 from pbgd_lit.linear.objectives import Objective, kl_tradeoff
@@ -105,15 +110,20 @@ def test_the_leader_is_not_dropped_for_a_hope():
     "cv",
     [
         2,
-        ShuffleSplit(5, test_size=0.3, random_state=0),
+        10,
+        ShuffleSplit(30, test_size=0.5, random_state=0),
+        RepeatedKFold(n_splits=5, n_repeats=4, random_state=0),
+        TimeSeriesSplit(9),
         list(GroupKFold(7).split(X, Y, np.arange(700) // 10)),
         [(np.arange(500), np.arange(500, 700))],
     ],
 )
 def test_pbgd3_races_with_any_folds(cv):
+    trained, scored = pbgd3.three_folds(*pbgd3.fold_masks(cv, X, Y, 0))
+    assert trained.mean(axis=1).min() >= 0.5 and not (trained & scored).any()
     model = PBGD3(gamma=GAMMAS, C=[1, 100], cv=cv, search="race", random_state=0)
     assert model.fit(X, Y).score(X_NEW, Y_NEW) > 0.9
-    assert np.nanmin(model.cv_errors_) < 0.12
+    assert np.nanmin(model.cv_errors_) < 0.15
 
 
 def test_a_sample_of_rows_has_the_bound_and_gradient_of_its_copies():

@@ -1,8 +1,11 @@
 """A damaged cache of compiled loops is made again."""
 
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from pbgd_lit.checks.progress import NOTICES
 
 LOOP = """from pbgd_lit.checks.compiling import compiled
 
@@ -27,3 +30,12 @@ def test_a_truncated_cache_file(kind, kept, tmp_path, monkeypatch):
     cached.write_bytes(short := whole[: int(kept * len(whole))])
     assert twice(3) == 6
     assert len(cached.read_bytes()) > len(short)
+
+
+def test_two_threads_may_need_the_same_loop_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    (source := tmp_path / "loop.py").write_text(LOOP)
+    twice = runpy.run_path(str(source), run_name=__name__)["twice"]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(twice, [1, 2, 3.0, 4.0])) == [2, 4, 6, 8]
+    assert not NOTICES
