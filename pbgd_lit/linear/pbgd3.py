@@ -130,7 +130,7 @@ def validate_kernels(
         for kernel, own in final.values()
     ]
     results = run_entries(partial(cross_validate, **problem), entries, n_jobs)
-    errors, fits = np.full((len(kernels), len(problem["Cs"])), np.nan), {}
+    errors, fits = np.full((len(kernels), len(problem["Cs"])), np.inf), {}
     for k, result in zip(final, results, strict=True):
         errors[k], fits[k] = result
     return errors, fits
@@ -156,7 +156,7 @@ class PBGD3(PBGD):
         The chosen C.
     cv_errors_ : ndarray of shape (n_kernels, n_constants)
         The validation errors, with C increasing; NaN if there was nothing to choose,
-        or a race dropped the kernel.
+        and infinite for a kernel that a race dropped.
     scale_ : float
         The factor by which the line search stretched the minimiser of the objective.
     """

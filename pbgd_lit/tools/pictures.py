@@ -110,8 +110,11 @@ def draw_method(model: BaseEstimator, X: Table, y: Labels, ax: Axes) -> tuple[st
             "those far to the right cost the bound almost nothing.",
         )
     BiasVarianceDisplay.from_estimator(model, "gamma", ax=ax)
+    raced = len(set(model.results_["n_estimators"])) > 1
     return (
         "Bias and variance",
         "Out-of-bag estimates for each kernel width, at the chosen C. Lobag takes "
-        "the lowest bias, and relies on the vote to remove the variance.",
+        "the lowest bias, and relies on the vote to remove the variance."
+        + raced
+        * " Widths that fell behind were tried less, and their bias reads high.",
     )

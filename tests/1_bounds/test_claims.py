@@ -45,6 +45,7 @@ def test_each_stored_claim_verifies_and_no_tighter_one_does(path):
         json.loads(certificate.to_json()).items()
         >= (old | {"format_version": 2}).items()
     )
+    assert certificate.verify()
     for claim in certificate.claims:
         step = -1e-6 if METHODS[claim.method].upper else 1e-6
         assert claim.verify() and not replace(claim, bound=claim.bound + step).verify()

@@ -1,4 +1,4 @@
-"""The short cuts on large tables: they find what the full search does, and pay for it."""
+"""Short cuts on large tables find what the full search does, and pay for it all."""
 
 import tracemalloc
 
@@ -64,7 +64,7 @@ def test_auto_races_only_above_its_limit(most, same_as, monkeypatch):
         for search in ("auto", same_as)
     )
     assert auto.certificate_ == told.certificate_
-    assert np.isnan(auto.cv_errors_).any() == (same_as == "race")
+    assert np.isinf(auto.cv_errors_).any() == (same_as == "race")
 
 
 def test_the_heats_cannot_choose_the_rank_of_a_prior(monkeypatch):
@@ -123,7 +123,7 @@ def test_pbgd3_races_with_any_folds(cv):
     assert trained.mean(axis=1).min() >= 0.5 and not (trained & scored).any()
     model = PBGD3(gamma=GAMMAS, C=[1, 100], cv=cv, search="race", random_state=0)
     assert model.fit(X, Y).score(X_NEW, Y_NEW) > 0.9
-    assert np.nanmin(model.cv_errors_) < 0.15
+    assert model.cv_errors_.min() < 0.15
 
 
 def test_a_sample_of_rows_has_the_bound_and_gradient_of_its_copies():
@@ -161,5 +161,5 @@ def test_a_tall_table_is_counted_whole_and_never_copied(preprocessor, monkeypatc
 
 
 def test_an_unknown_search_is_refused(make):
-    with pytest.raises(ValueError, match="search.*'auto'"):
+    with pytest.raises(ValueError, match=r"search.*'auto'"):
         make(search="quick").fit(X, Y)

@@ -1,4 +1,4 @@
-"""Lobag on a table that is too large for one Gram matrix, with the limits scaled down."""
+"""Lobag on a table too large for one Gram matrix, with the limits scaled down."""
 
 import numpy as np
 import pytest

@@ -1,6 +1,7 @@
 """A damaged cache of compiled loops is made again."""
 
 import runpy
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -36,6 +37,9 @@ def test_two_threads_may_need_the_same_loop_at_once(tmp_path, monkeypatch):
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     (source := tmp_path / "loop.py").write_text(LOOP)
     twice = runpy.run_path(str(source), run_name=__name__)["twice"]
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(twice, [1, 2, 3.0, 4.0])) == [2, 4, 6, 8]
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(twice, 1)
+        while not (NOTICES or first.done()):  # join in while it compiles
+            time.sleep(0.001)
+        assert (twice(2), first.result()) == (4, 2)
     assert not NOTICES

@@ -1,4 +1,4 @@
-"""Store this release's models and certificate, which later releases must open.
+"""Store this release's models and certificates, which later releases must open.
 
 Run `.venv/bin/python tests/stored/record.py` once for each release, and commit the new
 folder. The folders of published releases are never changed or made again.
@@ -12,15 +12,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.datasets import dump_svmlight_file
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import pbgd_lit
 from pbgd_lit import load_model, read_table
+from pbgd_lit.checks.estimators import NumberedClasses
+from pbgd_lit.default_model.blend import Blend
+from pbgd_lit.default_model.pooled import PooledKernels
 from pbgd_lit.tools.cli import main
 
 NAMES = ["auto-csv", "pbgd1-csv", "pbgd2-csv", "pbgd3-csv", "lobag-csv"]
 NAMES += ["auto-svm", "pbgd2-svm"]  # a LIBSVM file's models hold other classes
+NAMES += ["auto-tsv"]  # and so do those of a table with free text
 
 
 def generated_rows(n_rows=80):
@@ -31,6 +36,44 @@ def generated_rows(n_rows=80):
     age[::10] = np.nan
     cured = np.where(score > 0.5, "yes", "no")
     return pd.DataFrame({"dose": dose, "age": age, "site": site, "cured": cured})
+
+
+def rows_with_remarks(n_rows=400):
+    """Draw rows on which a linear model of the words earns a place in the blend."""
+    rng = np.random.default_rng(0)
+    dose, age = rng.normal(size=(2, n_rows)).round(2)
+    words = rng.integers(60, size=(n_rows, 8))
+    tone = np.where(words < 30, 1, -1).sum(axis=1)
+    score = 1.5 * np.sign(np.sin(3 * dose)) + tone
+    remark = [" ".join(f"word{k}" for k in row) for row in words]
+    cured = np.where(score > 0, "yes", "no")
+    return pd.DataFrame({"dose": dose, "age": age, "remark": remark, "cured": cured})
+
+
+def record_certificates(folder):
+    """Store the kinds of certificate that no stored model holds."""
+    X, y = read_table(folder / "rows.csv")
+    numbers = X[["dose", "age"]].fillna(0)
+    answers, old = (np.where(numbers[name] > 0, "yes", "no") for name in numbers)
+    forest = RandomForestClassifier(25, random_state=0).fit(numbers, y)
+    certificates = {
+        "predictions": pbgd_lit.certify_predictions(
+            y,
+            answers,
+            by=X["site"],
+            scores=X["dose"],
+            decided=X["dose"].abs() > 0.3,
+            costs={("yes", "no"): 5, ("no", "yes"): 1},
+            goal=pbgd_lit.Goal("error", 0.4),
+        ),
+        "groups": pbgd_lit.certify_predictions(y, answers, groups=np.arange(80) // 2),
+        "improvement": pbgd_lit.certify_improvement(y, answers, old),
+        "gibbs": pbgd_lit.certify_gibbs(np.linspace(0, 0.2, 100), kl=5, m=1000),
+    }
+    for method in "first-order", "tandem", "c-bound":
+        certificates[method] = pbgd_lit.certify(forest, numbers, y, method=method)
+    for name, certificate in certificates.items():
+        (folder / f"{name}.json").write_text(certificate.to_json())
 
 
 def record_classes(folder):
@@ -45,12 +88,27 @@ def record_classes(folder):
         "bag": pbgd_lit.LobagClassifier(GaussianNB(), {}, n_estimators=25, **seed),
         "vote": pbgd_lit.WeightedVote(GaussianNB(), n_estimators=25, **seed),
         "holdout": pbgd_lit.CertifiedClassifier(GaussianNB(), **seed),
+        "goal": pbgd_lit.CertifiedClassifier(
+            GaussianNB(), goal=pbgd_lit.Goal("recall", 0.6, "yes"), **seed
+        ),
+        "numbered": NumberedClasses(GaussianNB()),
+        "blend": Blend(**seed),
+        "pooled": PooledKernels(**seed),
+        "draw": pbgd_lit.SelfCertifiedClassifier(n_frequencies=20, **seed),
+        "boltzmann": pbgd_lit.SelfCertifiedClassifier(
+            kernel="linear", posterior="boltzmann", **seed
+        ),
+        "self-vote": pbgd_lit.SelfCertifiedClassifier(
+            kernel="linear", deploy="vote", **seed
+        ),
         "pipeline": make_pipeline(pbgd_lit.Stumps((-3, 3)), GaussianNB()),
     }
     (folder / "classes").mkdir()
     expected = {}
     for name, model in models.items():
         pbgd_lit.save_model(model.fit(numbers, y), folder / f"classes/{name}.skops")
+        if hasattr(model, "certificate_"):
+            (folder / f"{name}.json").write_text(model.certificate_.to_json())
         expected[name] = model.predict(numbers)
         expected[f"{name} score"] = scores_of(model, numbers).round(9)
     pd.DataFrame(expected).to_csv(folder / "classes/expected.csv", index=False)
@@ -68,6 +126,7 @@ if __name__ == "__main__":
     os.chdir(folder)
     rows = generated_rows()
     rows.to_csv("rows.csv", index=False)
+    rows_with_remarks().to_csv("rows.tsv", sep="\t", index=False)
     dump_svmlight_file(
         rows[["dose", "age"]].fillna(0), rows["cured"] == "yes", "rows.svm"
     )
@@ -78,7 +137,8 @@ if __name__ == "__main__":
         with open(f"{name}.json", "w") as file, redirect_stdout(file):
             assert main([*fit, "--json"]) == 0
         model, X = load_model(f"{name}.skops"), read_table(f"rows.{form}")[0]
-        expected[name] = model.predict(X)
-        expected[f"{name} share"] = model.predict_proba(X)[:, 1].round(9)
+        expected[name] = pd.Series(model.predict(X))
+        expected[f"{name} share"] = pd.Series(model.predict_proba(X)[:, 1].round(9))
     pd.DataFrame(expected).to_csv("expected.csv", index=False)
     record_classes(folder)
+    record_certificates(folder)

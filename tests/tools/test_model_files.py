@@ -98,29 +98,14 @@ def test_files_of_every_release_still_open(stored, capsys):
     assert certificate.verify() and certificate == model.certificate_
     expected = pd.read_csv(stored.with_name("expected.csv"))
     shares = model.predict_proba(read_table(rows, like=model)[0])[:, 1]
-    np.testing.assert_allclose(shares, expected[f"{name} share"], atol=1e-8)
+    np.testing.assert_allclose(shares, expected[f"{name} share"].dropna(), atol=1e-8)
     assert main(["predict", str(stored), str(rows)]) == 0
     predicted = pd.read_csv(io.StringIO(capsys.readouterr().out))["prediction"]
-    assert predicted.tolist() == expected[name].tolist()
+    assert predicted.tolist() == expected[name].dropna().tolist()
 
 
 STORED_CLASSES = sorted(Path(__file__).parents[1].glob("stored/*/classes/*.skops"))
-NEWER_THAN_ANY_RELEASE = {
-    "Blend",
-    "KernelSum",
-    "Linear",
-    "Part",
-    "Trees",
-    "View",
-    "Vocabulary",
-    "Claim",
-    "Cut",
-    "Gaussian",
-    "Goal",
-    "NumberedClasses",
-    "SelfCertifiedClassifier",
-    "WeightedVote",
-}
+NEWER_THAN_ANY_RELEASE = set()  # list a new class here until its release is recorded
 
 
 @pytest.mark.parametrize("stored", STORED_CLASSES, ids=lambda path: path.stem)
