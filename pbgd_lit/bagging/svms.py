@@ -72,7 +72,7 @@ class SVMBag:
         cls, kernel: SVMKernel, X: Table, coefficients: Floats, intercepts: Floats
     ) -> Self:
         """Make a bag from coefficients on all the rows, keeping those that it uses."""
-        used = coefficients.any(axis=0)
+        used = np.asarray(coefficients.any(axis=0))
         used[used.argmax()] = True  # constant voters need a row too, if only for shape
         support = X[np.flatnonzero(used)]
         return cls(kernel, support, coefficients[:, used], intercepts.copy())
