@@ -179,8 +179,8 @@ BENCHMARKS: dict[Callable[..., Record], tuple[Any, ...]] = {
     ),
     dense_linear: (10_000, 100_000, 1_000_000),
     sparse_linear: ("PBGD1", "PBGD2"),
-    landmark_fit: (20_000, 100_000, 200_000),
-    kernel_predict: (10_000, 100_000, 1_000_000),
+    landmark_fit: (200_000,),
+    kernel_predict: (1_000_000,),
 }
 
 

@@ -21,6 +21,7 @@ from ..checks.inputs import Mask, Matrix
 from .kernels import Kernel, Weights
 from .learners import PBGD, Learnt
 from .line_search import line_search
+from .optimisers import ROUGH
 from .racing import HEATS, finalists, run_entries
 from .samples import Sample, positive_values
 from .searches import Found, Search, winner, zero_offsets
@@ -119,11 +120,11 @@ def validate_kernels(
 ) -> tuple[Floats, dict[int, Weights]]:
     """Return the errors by kernel and C, and the fits of the kernels that have any."""
     heat, m = partial(heat_error, **problem), len(problem["y"])
-    final = finalists(heat, kernels, search, m, 3, n_jobs)
+    final = finalists(heat, kernels, search, m, 2, n_jobs)
     entries = [
         (
             kernel,
-            replace(own.rough(), n_landmarks=own.n_landmarks or max(HEATS))
+            replace(own.rough(ROUGH / 10), n_landmarks=own.n_landmarks or max(HEATS))
             if raced
             else own,
         )

@@ -63,9 +63,9 @@ class Search:
         """Return coordinates for these rows."""
         return make_span(kernel, X, self.n_landmarks, self.optimiser.seed)
 
-    def rough(self) -> Self:
+    def rough(self, tol: float = ROUGH) -> Self:
         """Return the same search, with descents that stop early."""
-        return replace(self, optimiser=Optimiser("lbfgs", self.optimiser.seed, ROUGH))
+        return replace(self, optimiser=Optimiser("lbfgs", self.optimiser.seed, tol))
 
 # %% ../../nbs/2_linear/59_searches.ipynb #b79f7ebc
 def zero_offsets(kernel: Kernel, X: Matrix, y: Floats) -> Floats:
