@@ -37,7 +37,7 @@ if __name__ == "__main__" and "get_ipython" not in globals():
     arguments = experiment_arguments(__doc__, list(TABLES))
     cells = [
         {"task": task, "seed": FIRST_SEED + i, "learner": learner, "search": search}
-        for i in range(3)
+        for i in range(2)
         for task in arguments.tasks
         for learner in LEARNERS
         for search in ("auto", "grid")
