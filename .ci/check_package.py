@@ -57,6 +57,7 @@ def requirements(route: str) -> list[str]:
             *lowest,
             "pytest",
             "mpmath",
+            "beautifulsoup4",
             "polars",
             "pyarrow",
             "xgboost-cpu",

@@ -46,7 +46,7 @@ def as_times(column: pd.Series) -> Floats | None:
 def as_codes(column: pd.Series) -> tuple[Rows, list[Any]]:
     """Return each cell's position among the distinct cells, and those."""
     try:
-        codes, distinct = pd.factorize(column.array)
+        codes, distinct = column.array.factorize()
     except (TypeError, NotImplementedError):  # cells such as lists, dicts or images
         codes, distinct = pd.factorize(pd.Index(map(joblib.hash, column.tolist())))
     words = [*distinct.tolist(), None]  # a gap has the code -1

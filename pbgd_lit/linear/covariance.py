@@ -115,6 +115,8 @@ class Landscape:
 
 def inverse_root(precision: Floats) -> Floats:
     """Return the triangular R whose RᵀR is the covariance."""
+    if len(precision) == 0:  # which SciPy 1.13 refuses
+        return precision
     factor = cholesky(precision, lower=True)
     return np.asarray(solve_triangular(factor, np.eye(len(factor)), lower=True))
 

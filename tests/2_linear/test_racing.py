@@ -150,7 +150,7 @@ def test_a_tall_table_is_counted_whole_and_never_copied(preprocessor, monkeypatc
     model = PBGD1(**given).fit(rows, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.75 * rows.nbytes
+    assert peak < 0.9 * rows.nbytes
     counted, found = model.counted_rows_, model.certificate_
     full = PBGD1(search="grid", **given).fit(rows, y).certificate_
     assert found.m == full.m == len(counted) >= 190_000

@@ -54,6 +54,8 @@ def make(kind):
     inner = parameters.get("estimator")
     if inner and (inner.default is inner.empty or "SelfTraining" in kind.__name__):
         options["estimator"] = LogisticRegression()
+    elif (older := parameters.get("base_estimator")) and older.default is older.empty:
+        options["base_estimator"] = LogisticRegression()
     return kind(**options)
 
 

@@ -224,8 +224,9 @@ def test_an_index_and_boolean_keys_come_back(true, path):
     pick = make_column_transformer((StandardScaler(), columns))
     inner = make_pipeline(pick, LogisticRegression(class_weight=weights))
     model = CertifiedClassifier(inner, class_weight=weights, random_state=0)
-    save_model(model.fit(TABLE, y > 0), path)
-    again = load_model(path)
+    trusted = ["sklearn.compose._column_transformer._RemainderColsList"]  # in 1.6
+    save_model(model.fit(TABLE, y > 0), path, trusted=trusted)
+    again = load_model(path, trusted=trusted)
     assert again.class_weight == again.estimator[-1].class_weight == weights
     assert np.array_equal(again.predict_proba(TABLE), model.predict_proba(TABLE))
     assert again.fit(TABLE, y > 0).certificate_ == model.certificate_
@@ -255,6 +256,8 @@ def test_trees_on_the_command_line(path, tmp_path, capsys):
     model = CertifiedClassifier(DecisionTreeClassifier(), random_state=0).fit(TABLE, y)
     tree = "sklearn.tree._tree.Tree"
     save_model(model, path, trusted=[tree])
+    if tree not in skops.io.get_untrusted_types(file=path):
+        pytest.skip("this version of skops trusts trees")
     TABLE.to_csv(rows := tmp_path / "rows.csv", index=False)
     for command in ["verify", str(path)], ["predict", str(path), str(rows)]:
         assert main([*command, "--trust", "other.Type"]) == 1
