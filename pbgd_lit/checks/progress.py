@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import inf
 from multiprocessing import current_process
 from threading import Event, Thread, current_thread, get_ident, main_thread
 from typing import Any, TypeVar
@@ -43,7 +44,7 @@ class StatusLine:
             bar_format="{desc} [{elapsed}]{postfix}",
             delay=delay,
             leave=keep,
-            miniters=0,
+            miniters=-inf,  # draw even when a new loop sets the count back
             dynamic_ncols=True,
         )
         self.closed = Event()

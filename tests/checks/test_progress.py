@@ -94,6 +94,17 @@ def test_a_step_that_reports_nothing_still_shows_the_clock(monkeypatch):
         assert drawn.wait(60)
 
 
+def test_the_line_goes_on_when_a_new_loop_starts_from_zero():
+    def run():
+        with showing_progress("fit", 1):
+            for _ in counting(range(5), "kernels", 5):
+                progress.announce("compiling")  # draws whatever the clock says
+                progress.NOTICES.clear()
+            list(counting(range(2), "steps", 2))
+
+    assert "steps 0/2" in written(io.StringIO(), run)
+
+
 def test_a_worker_draws_no_line(monkeypatch):
     monkeypatch.setattr(progress, "current_thread", threading.current_thread)
     worker = threading.Thread(target=RUNS["PBGD1"])
