@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from record_pickles import record_pickles
 from sklearn.datasets import dump_svmlight_file
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -142,3 +143,4 @@ if __name__ == "__main__":
     pd.DataFrame(expected).to_csv("expected.csv", index=False)
     record_classes(folder)
     record_certificates(folder)
+    record_pickles(folder)
