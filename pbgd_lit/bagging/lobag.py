@@ -52,6 +52,7 @@ from pbgd_lit.checks.inputs import (
     random_split,
     take,
 )
+from ..checks.known_rows import row_digests
 from ..checks.leaks import warn_if_ranges_fit
 from ..checks.progress import showing_progress
 from ..linear.options import races
@@ -287,6 +288,7 @@ class LobagClassifier(LobagOptions, BagVote):
         with all_or_nothing(self), showing_progress(type(self).__name__, self.verbose):
             X = check_table(self, X, reset=True)
             self.classes_, codes = encode_labels(y, X.shape[0])
+            self.row_digests_ = row_digests(X)
             notes, rng = leak_notes(self, X), make_generator(self.random_state)
             self.bootstraps_ = draw_bootstraps(self.n_estimators, len(codes), rng)
             scored_rows(self.bootstraps_ == 0)

@@ -23,7 +23,7 @@ from .bags import check_whole
 from .decomposition import Codes
 from .search import Criterion
 from .svms import has_fast_path, make_it_end
-from ..bounds.arguments import check_choice, check_delta
+from ..bounds.arguments import check_choice, one_delta
 from ..checks.batches import check_transform
 from ..checks.estimators import can_classify
 from ..checks.inputs import Labels, Rows, Seed, Table, random_split, take
@@ -113,8 +113,7 @@ def check_lobag_options(options: LobagOptions) -> None:
     check_whole("pool", options.pool)
     check_choice("criterion", options.criterion, "bias", "error")
     check_choice("search", options.search, *SEARCHES)
-    if check_delta(options.delta).ndim:
-        raise ValueError(f"delta must be one number; got {options.delta!r}.")
+    one_delta(options.delta)
     if (estimator := options.estimator) is None:
         return
     if not can_classify(estimator):

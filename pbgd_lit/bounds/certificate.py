@@ -11,8 +11,12 @@ from typing import Any, Self
 
 from .claim_sets import ClaimSet, bounds_from_figures
 from .claims import method_of
+from .moves import moved_from
 from .storage import as_json, as_stored, read_fields
 from .wording import INDEPENDENT, ONE_ATTEMPT, as_html, as_text
+
+# %% ../../nbs/1_bounds/05_certificate.ipynb #2b209812
+__getattr__ = moved_from(__name__)  # for pickles and imports of earlier releases
 
 # %% ../../nbs/1_bounds/05_certificate.ipynb #40f84a8e
 @dataclass(frozen=True, kw_only=True, repr=False)

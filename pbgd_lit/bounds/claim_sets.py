@@ -4,14 +4,16 @@
 
 # %% auto #0
 __all__ = ['HEADLINE', 'ClassBound', 'find_claim', 'ClaimSet', 'headline_figures', 'bounds_from_figures', 'error_claims',
-           'other_claims', 'goals_are_whole', 'is_consistent']
+           'other_claims', 'goals_are_whole', 'threshold_is_whole', 'is_consistent']
 
 # %% ../../nbs/1_bounds/54_claim_sets.ipynb #4d79593b
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from .agreeing_counts import counts_agree
 from .arguments import check_choice
 from .claims import Claim, bound_from, method_of
 
@@ -149,7 +151,8 @@ class ClaimSet:
     def verify(self) -> bool:
         """Return whether every bound follows from the figures.
 
-        This checks the arithmetic. It cannot tell whether the figures are true.
+        This checks the arithmetic, and that the claims' counts agree. It cannot tell
+        whether the figures are true, or whether a doubt or a whole goal was deleted.
         """
         return all(c.verify() for c in self.claims) and is_consistent(self)
 
@@ -195,13 +198,25 @@ def other_claims(c: ClaimSet) -> list[Claim]:
 # %% ../../nbs/1_bounds/54_claim_sets.ipynb #1b5437bb
 def goals_are_whole(claims: Sequence[Claim]) -> bool:
     """Tell whether the goals are one family, with the same targets in each subgroup."""
-    asked = defaultdict(set)
+    asked: dict[str | None, set[object]] = {claim.subgroup: set() for claim in claims}
     for claim in claims:
-        if claim.family == HEADLINE:
-            asked[claim.subgroup].add((claim.measure, claim.label, claim.target))
-        elif claim.target is not None:
+        if claim.target is None:
+            continue
+        tested_for = claim.figures.get("target", claim.target)
+        if claim.family != HEADLINE or claim.target != tested_for:
             return False
-    return all(goals == asked.get(None) for goals in asked.values())
+        asked[claim.subgroup].add((claim.measure, claim.label, claim.target))
+    return all(goals == asked.get(None, set()) for goals in asked.values())
+
+
+def threshold_is_whole(c: ClaimSet) -> bool:
+    """Tell whether there is a threshold wherever one is needed, and it is a number."""
+    if c.threshold is None:
+        chosen = any("target" in claim.figures for claim in c.further_claims)
+        return not (chosen or c.sweep or c.threshold_label)
+    if not c.sweep or c.threshold == math.inf:
+        return c.threshold > -math.inf  # which NaN is not
+    return any(c.threshold == point[0] for point in c.sweep)
 
 
 def is_consistent(c: ClaimSet) -> bool:
@@ -221,6 +236,8 @@ def is_consistent(c: ClaimSet) -> bool:
         and all(n in used or not getattr(c, n) for n in particular)
         and all(claim.figures["m"] <= rows for claim in others)
         and goals_are_whole(others)
+        and threshold_is_whole(c)
+        and counts_agree(c.claims, slack=bool(c.sweep))
         and (c.n_candidates > c.m or not (c.sweep and c.threshold_label))
         and max(spent.values()) <= c.delta * (1 + 1e-12)
     )

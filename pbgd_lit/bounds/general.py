@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
+import scipy  # which loads scipy.optimize, a slow import, on first use
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
 from scipy.special import expit, gammaln, logsumexp, rel_entr
 
 from .arguments import Floats, check_bound_arguments, check_choice
@@ -41,7 +41,9 @@ def log_moment(D: Distance, m: int) -> float:
         raise ValueError("D must be finite wherever 0 < p < 1; it gave NaN or inf.")
     best = int(values.argmax())
     around = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-    refined = minimize_scalar(lambda r: -at(r), bounds=around, method="bounded")
+    refined = scipy.optimize.minimize_scalar(
+        lambda r: -at(r), bounds=around, method="bounded"
+    )
     return float(max(values[best], -refined.fun))
 
 # %% ../../nbs/1_bounds/51_any_distance.ipynb #96532d78

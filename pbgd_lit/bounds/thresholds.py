@@ -13,8 +13,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads scipy.stats, a slow import, on first use
 from numpy.typing import ArrayLike, NDArray
-from scipy.stats import binom, nbinom
+from scipy.special import bdtr
 
 from .arguments import check_delta, check_rate
 from .binomial import binomial_lower_bound
@@ -54,7 +55,9 @@ class Stairs(NamedTuple):
 def stairs_at(n: int, alpha: float, level: float) -> Stairs:
     """Return the stairs that n rows can reach."""
     misses = MISSES[: np.searchsorted(MISSES, n)]
-    hits = 1 + nbinom.isf(level * (1 - 1e-9), misses + 1, alpha)
+    # Past these no n rows can reach a stair, and the search for one may not end.
+    misses = misses[bdtr(misses, n, alpha) <= 1.001 * level]
+    hits = 1 + scipy.stats.nbinom.isf(level * (1 - 1e-9), misses + 1, alpha)
     within = hits + misses <= n
     return Stairs(misses[within], hits[within].astype(np.int64))
 
@@ -66,7 +69,7 @@ def chance_of_reaching(stairs: Stairs, alpha: float) -> float:
     reach = 10 + int(8 * math.sqrt(steps.max(initial=0) * alpha * (1 - alpha)))
     starts = np.maximum((steps * alpha).astype(int) - reach, 0)
     added = starts[:, None] + np.arange(2 * reach)
-    moves = np.asarray(binom.pmf(added, steps[:, None], alpha))
+    moves = np.asarray(scipy.stats.binom.pmf(added, steps[:, None], alpha))
     waiting, fewest = np.ones(1), 0  # waiting[j] is the chance of fewest + j misses
     for move, start, allowed, n in zip(
         moves, starts, stairs.misses, flips, strict=True

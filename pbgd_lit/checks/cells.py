@@ -17,7 +17,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from ..bounds.arguments import Floats
 from .dates import Readings, looks_dated, only_times
@@ -146,7 +145,9 @@ def row_hashes(values: Floats, ignored: Any = False) -> NDArray[np.uint64]:
     odd = rng.integers(2**64, size=width, dtype=np.uint64) | np.uint64(1)
     weights = np.where(ignored, np.uint64(0), odd)
     hashes = np.empty(n, np.uint64)
-    for block in gen_batches(n, 1 + 2**16 // max(width, 1)):  # stays in the cache
+    step = 1 + 2**16 // max(width, 1)  # a block stays in the cache
+    for start in range(0, n, step):
+        block = slice(start, start + step)
         bits = np.asarray(values[block], dtype=float).view(np.uint64)
         hashes[block] = np.einsum("ij,j->i", bits ^ (bits >> np.uint64(32)), weights)
     return hashes

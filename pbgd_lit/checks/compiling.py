@@ -50,6 +50,11 @@ def compiled(function: Function) -> Function:
                 except (EOFError, UnpicklingError):
                     loop.recompile()  # which empties the cache
                     return load_or_compile(signature)
+                except OSError:  # a full disk, or another user's files
+                    if signature not in loop.overloads:  # it failed in reading
+                        uncached: Any = njit(**options)(function)
+                        loop.add_overload(uncached.get_compile_result(signature))
+                    return load_or_compile(signature)
 
         loop.compile = despite_damage
     return cast(Function, loop)

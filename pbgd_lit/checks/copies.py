@@ -11,8 +11,8 @@ import re
 
 import numpy as np
 import pandas as pd
+import scipy  # which loads scipy.stats, a slow import, on first use
 from scipy.special import gammaln, softmax
-from scipy.stats import hypergeom
 
 from ..bounds.arguments import Floats
 from ..bounds.binomial import binomial_bound
@@ -80,7 +80,7 @@ def upsampled(values: Floats, keys: Rows, labels: Rows) -> tuple[int, int] | Non
         counts = distinct[both].sum(), repeated[both].sum(), distinct[c]
         if (
             shares[other] > shares[c] / 4
-            or hypergeom.sf(repeated[c] - 1, *counts) > 1e-4
+            or scipy.stats.hypergeom.sf(repeated[c] - 1, *counts) > 1e-4
         ):
             continue
         own = values[first[labels[first] == c]].astype(float)
@@ -141,7 +141,7 @@ def signs_of_related_rows(X: pd.DataFrame, identifiers: pd.DataFrame) -> list[st
         if (again := column[column.notna() & (column != "")].duplicated().sum())
     ]
     hashes = row_hashes(values := frame_cells(X).values)
-    if (copies := len(X) - len(set(hashes))) > len(X) / 10:
+    if (copies := len(X) - len(pd.unique(hashes))) > len(X) / 10:
         detailed = X.nunique().max() > max(20, (len(X) - copies) / 2)
         if detailed and repeats(values)[1] < copies / 10:
             signs.append(

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['DROP_COPIES', 'USE_WEIGHTS', 'NO_REMEDY', 'AS_IT_STANDS', 'UNREAD', 'repeat_doubts', 'copy_doubts', 'in_order',
-           'sign_of_drift', 'orders_of', 'drift_findings', 'date_notes', 'one_row_each', 'examined']
+           'sign_of_drift', 'orders_of', 'drift_findings', 'date_notes', 'one_row_each', 'doubted', 'examined']
 
 # %% ../../nbs/checks/05_doubts.ipynb #e0e860ab
 import warnings
@@ -198,6 +198,13 @@ def one_row_each(groups: Rows, rng: np.random.Generator) -> Rows:
     return np.asarray(order[np.unique(groups[order], return_index=True)[1]])
 
 # %% ../../nbs/checks/05_doubts.ipynb #d30ab7d4
+def doubted(certificate: Certificate, doubts: list[str]) -> Certificate:
+    """Add some doubts to a certificate, and warn of each."""
+    for doubt in doubts:
+        warnings.warn(f"The certificate is withdrawn. {doubt}", stacklevel=4)
+    return replace(certificate, doubts=(*certificate.doubts, *doubts))
+
+
 def examined(
     certificate: Certificate,
     X: Table,
@@ -239,10 +246,4 @@ def examined(
         if features and not pairwise:
             notes += giveaway_notes(cells, labels, classes)
             notes += [] if doubts else date_notes(cells)
-    for doubt in doubts:
-        warnings.warn(f"The certificate is withdrawn. {doubt}", stacklevel=3)
-    return replace(
-        certificate,
-        doubts=(*certificate.doubts, *doubts),
-        notes=(*certificate.notes, *notes),
-    )
+    return doubted(replace(certificate, notes=(*certificate.notes, *notes)), doubts)

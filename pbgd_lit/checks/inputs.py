@@ -4,13 +4,16 @@
 
 # %% auto #0
 __all__ = ['Table', 'Matrix', 'Seed', 'Rows', 'Mask', 'Labels', 'Item', 'Result', 'other_frame', 'as_pandas', 'in_fitted_order',
-           'is_sparse', 'as_dense', 'as_table', 'check_table', 'take', 'own_copy', 'all_or_nothing', 'as_labels',
-           'encode_labels', 'encode_signs', 'codes_of', 'signs_of', 'group_codes', 'make_generator', 'random_split',
-           'parallel_map']
+           'is_sparse', 'as_dense', 'unmasked', 'as_table', 'check_table', 'take', 'own_copy', 'all_or_nothing',
+           'as_labels', 'encode_labels', 'encode_signs', 'codes_of', 'signs_of', 'group_codes', 'check_pairing',
+           'make_generator', 'random_split', 'generator_for', 'parallel_map']
 
 # %% ../../nbs/checks/50_inputs.ipynb #63a22ede
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import combinations
+from types import ModuleType
 from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
@@ -19,11 +22,6 @@ import pandas as pd
 from joblib import effective_n_jobs
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, check_random_state, column_or_1d
-from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import validate_data
 
 from .progress import counting
 
@@ -61,7 +59,7 @@ def as_pandas(X: Table) -> Table:
     return pd.DataFrame(columns)
 
 # %% ../../nbs/checks/50_inputs.ipynb #a710f30f
-def in_fitted_order(estimator: BaseEstimator, X: Table) -> Table:
+def in_fitted_order(estimator: Any, X: Table) -> Table:
     """Put a frame's columns in the order in which an estimator was fitted on them."""
     names, frame = list(getattr(estimator, "feature_names_in_", [])), other_frame(X)
     given = list(getattr(X if frame is None else frame, "columns", []))
@@ -80,6 +78,14 @@ def as_dense(X: Table) -> Any:
     return X.toarray() if is_sparse(X) else X
 
 # %% ../../nbs/checks/50_inputs.ipynb #3808bbab
+def unmasked(values: Any) -> Any:
+    """Turn the masked entries of a masked array into gaps."""
+    if not np.ma.is_masked(values):
+        return values
+    kind = values.dtype if values.dtype.kind == "f" else object
+    return values.astype(kind).filled(np.nan)
+
+
 def _is_plain_number(cell: object) -> bool:
     """Tell whether a cell stays what it is when it becomes a float."""
     if isinstance(cell, int | np.integer):
@@ -89,7 +95,9 @@ def _is_plain_number(cell: object) -> bool:
 
 def as_table(X: Table) -> Table:
     """Return X as a DataFrame, a 2-D array or a CSR matrix, keeping text and gaps."""
-    if isinstance(X := as_pandas(X), pd.DataFrame):
+    from sklearn.utils import check_array
+
+    if isinstance(X := unmasked(as_pandas(X)), pd.DataFrame):
         if 0 in X.shape:
             raise ValueError(f"X must have a row and a column; its shape is {X.shape}.")
         return X
@@ -102,8 +110,10 @@ def as_table(X: Table) -> Table:
     )
 
 # %% ../../nbs/checks/50_inputs.ipynb #f5348664
-def check_table(estimator: BaseEstimator, X: Table, *, reset: bool) -> Table:
+def check_table(estimator: Any, X: Table, *, reset: bool) -> Table:
     """Check X, and record its columns on the estimator or compare them with it."""
+    from sklearn.utils.validation import validate_data
+
     X = as_table(X if reset else in_fitted_order(estimator, X))
     validate_data(estimator, X, reset=reset, skip_check_array=True)
     return X
@@ -133,7 +143,7 @@ def own_copy(X: Table) -> Table:
 
 # %% ../../nbs/checks/50_inputs.ipynb #9bf1287e
 @contextmanager
-def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
+def all_or_nothing(estimator: Any) -> Iterator[None]:
     """Put an estimator's attributes back if the block does not finish."""
     before = dict(vars(estimator))
     try:
@@ -145,11 +155,15 @@ def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
 # %% ../../nbs/checks/50_inputs.ipynb #9f4049b2
 def as_labels(y: ArrayLike, n_rows: int) -> Labels:
     """Return y as one label a row, or raise an error that says what is wrong."""
+    from sklearn.utils import column_or_1d
+
     if y is None:
         raise ValueError(
             "This estimator requires y to be passed, but the target y is None."
         )
-    labels: Labels = column_or_1d(y, warn=True)
+    if isinstance(y, list | tuple) and len({isinstance(v, str) for v in y}) > 1:
+        y = np.array(y, dtype=object)  # NumPy would turn 1 into "1"
+    labels: Labels = column_or_1d(unmasked(y), warn=True)
     if len(labels) != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} rows and "
@@ -175,6 +189,8 @@ def as_labels(y: ArrayLike, n_rows: int) -> Labels:
 # %% ../../nbs/checks/50_inputs.ipynb #ad012a77
 def encode_labels(y: ArrayLike, n_rows: int) -> tuple[Labels, Rows]:
     """Return the sorted classes, at least two, and each row's position among them."""
+    from sklearn.utils.multiclass import type_of_target
+
     labels = as_labels(y, n_rows)
     if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
         raise ValueError(
@@ -229,23 +245,57 @@ def group_codes(groups: ArrayLike, n_rows: int) -> Rows:
             f"groups must name one group for each of the {n_rows} rows; its shape is "
             f"{np.shape(groups)}."
         )
-    codes: Rows = pd.factorize(pd.Series(groups))[0]
+    codes: Rows = pd.factorize(pd.Series(unmasked(groups)))[0]
     if (codes < 0).any():
         raise ValueError(f"groups has a gap at row {codes.argmin()}. Drop such rows.")
     return codes
+
+# %% ../../nbs/checks/50_inputs.ipynb #ed7825bc
+def check_pairing(**columns: Any) -> None:
+    """Refuse pandas objects whose indexes hold the same labels in another order."""
+    indexed = [
+        (name, values.index)
+        for name, values in columns.items()
+        if isinstance(values, pd.Series | pd.DataFrame)
+    ]
+    for (name, index), (other, its_index) in combinations(indexed, 2):
+        if len(index) != len(its_index) or index.equals(its_index):
+            continue
+        own, its = index.to_flat_index(), its_index.to_flat_index()
+        if own.isin(its).all() and its.isin(own).all():
+            raise ValueError(
+                f"The indexes of {name} and {other} hold the same labels in another "
+                f"order. To pair the rows by index, give {other}.loc[{name}.index]; "
+                f"to pair them by position, {other}.to_numpy()."
+            )
 
 # %% ../../nbs/checks/50_inputs.ipynb #2d39a0ba
 def make_generator(random_state: Seed) -> np.random.Generator:
     """Turn any kind of `random_state` into a generator."""
     if isinstance(random_state, np.random.Generator):
         return random_state
-    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+    if random_state is None or isinstance(random_state, ModuleType):  # NumPy's own
+        return np.random.default_rng(np.random.randint(2**31 - 1))  # noqa: NPY002
+    if isinstance(random_state, int | np.integer):
+        random_state = np.random.RandomState(random_state)
+    if not isinstance(random_state, np.random.RandomState):
+        raise ValueError(f"{random_state!r} cannot be used as a random_state.")
+    return np.random.default_rng(random_state.randint(2**31 - 1))
 
 
 def random_split(n: int, n_first: int, rng: np.random.Generator) -> tuple[Rows, Rows]:
     """Divide n positions at random into `n_first` and the rest."""
     order = rng.permutation(n)
     return np.sort(order[:n_first]), np.sort(order[n_first:])
+
+# %% ../../nbs/checks/50_inputs.ipynb #f5ca6626
+def generator_for(random_state: Seed, *arrays: NDArray[Any]) -> np.random.Generator:
+    """Return a generator that is seeded by `random_state` and by some numbers."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array, dtype="<f8").data)
+    seed = int(make_generator(random_state).integers(2**62))
+    return np.random.default_rng([seed, int.from_bytes(digest.digest())])
 
 # %% ../../nbs/checks/50_inputs.ipynb #205a7ffc
 def parallel_map(
@@ -255,6 +305,8 @@ def parallel_map(
     description: str = "tasks",
 ) -> list[Result]:
     """Apply a function to each item through joblib, and report the progress."""
+    from sklearn.utils.parallel import Parallel, delayed
+
     items = list(items)
     results: Iterable[Result]
     if len(items) == 1 or effective_n_jobs(n_jobs) == 1:

@@ -17,11 +17,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import bdtrc
-from sklearn.base import BaseEstimator, clone
 
 from ..bounds.arguments import Floats
 from .cells import Cells
-from .estimators import parts_of
 from .inputs import Labels, Mask, Rows, Table, as_dense, own_copy, take
 
 # %% ../../nbs/checks/03_leaks.ipynb #6e9a29ae
@@ -100,9 +98,11 @@ def are_extremes(ranges: Any, X: Table) -> bool:
 
 # %% ../../nbs/checks/03_leaks.ipynb #161491bc
 def warn_if_ranges_fit(
-    model: BaseEstimator, X: Table, counted: Rows | None = None
+    model: Any, X: Table, counted: Rows | None = None
 ) -> tuple[str, ...]:
     """Warn if a part of a model has the ranges of all rows, or of the counted ones."""
+    from pbgd_lit.checks.estimators import parts_of  # which imports scikit-learn
+
     given = (getattr(part, "ranges", None) for part in parts_of(model))
     if not any(
         are_extremes(ranges, X)
@@ -128,10 +128,11 @@ def are_among(support: Table, X: Table) -> bool:
     return bool(bdtrc(np.isin(old, new).sum() - 1, len(old), chance) < 1e-6)
 
 # %% ../../nbs/checks/03_leaks.ipynb #5f0063e3
-def refits_alike(model: BaseEstimator, X: Table, y: Labels) -> bool:
+def refits_alike(model: Any, X: Table, y: Labels) -> bool:
     """Tell whether a linear model's weights are those that these rows would give."""
+    from sklearn.base import clone
 
-    def weights(fitted: BaseEstimator) -> Floats:
+    def weights(fitted: Any) -> Floats:
         return np.append(as_dense(fitted.coef_), getattr(fitted, "intercept_", 0.0))
 
     own = weights(model)

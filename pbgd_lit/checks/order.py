@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy  # which loads scipy.stats, a slow import, on first use
 from numpy.typing import NDArray
 from scipy.special import gammaln
-from scipy.stats import hypergeom
 
 from ..bounds.arguments import Floats
 from ..bounds.binomial import binomial_bound
@@ -40,7 +40,9 @@ def late_errors(wrong: NDArray[np.bool_], level: float = 0.004) -> int:
     """Return how many of the last rows err too often for chance, or 0."""
     lengths = stretches(len(wrong))
     late = np.cumsum(wrong[::-1])[lengths - 1]
-    chances = np.asarray(hypergeom.sf(late - 1, len(wrong), wrong.sum(), lengths))
+    chances = np.asarray(
+        scipy.stats.hypergeom.sf(late - 1, len(wrong), wrong.sum(), lengths)
+    )
     return int(lengths[chances.argmin()]) if chances.min() < level / len(lengths) else 0
 
 # %% ../../nbs/checks/02_order.ipynb #b5388049

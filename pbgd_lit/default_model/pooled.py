@@ -309,3 +309,11 @@ class PooledKernels(TableClassifier):
         """Return the scores as rough probabilities, which are not calibrated."""
         shares = np.maximum(self._scores(X), 0)
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__(state)
+        if "dual_coef_" in state and "kernels_" not in state:  # fitted by release 0.1
+            self.kernels_ = (
+                *(("rbf", gamma) for gamma in (1 / 16, 1 / 4, 1.0, 2.0, 4.0, 8.0)),
+                *(("laplacian", gamma) for gamma in (1 / 4, 1.0, 4.0)),
+            )

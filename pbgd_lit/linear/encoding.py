@@ -13,8 +13,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import normalize
 
 from ..bounds.arguments import Floats
 from ..checks.dates import EPOCH, Dates
@@ -54,6 +52,9 @@ class Vocabulary:
     @classmethod
     def of(cls, cells: Sequence[str], most: int) -> Self:
         """Learn the commonest words."""
+        # Not at the top: the file reader uses this module, and needs no scikit-learn.
+        from sklearn.feature_extraction.text import CountVectorizer
+
         counter = CountVectorizer(token_pattern=WORD, binary=True, max_features=most)
         holders = counter.fit_transform([*cells, "_"]).getnnz(axis=0)  # never empty
         rarity = 1 + np.log((1 + len(cells)) / (1 + holders))
@@ -61,5 +62,8 @@ class Vocabulary:
 
     def scores(self, cells: Sequence[str]) -> Any:
         """Return a sparse matrix with one column for each word."""
+        from sklearn.feature_extraction.text import CountVectorizer
+        from sklearn.preprocessing import normalize
+
         counter = CountVectorizer(token_pattern=self.pattern, vocabulary=self.words)
         return normalize(counter.transform(cells).log1p().multiply(self.rarity).tocsr())

@@ -28,6 +28,7 @@ from pbgd_lit.checks.inputs import (
     make_generator,
     take,
 )
+from ..checks.known_rows import row_digests
 from ..checks.leaks import warn_if_ranges_fit
 from ..checks.progress import showing_progress
 from .gaussian import SHIFTS, gibbs_loss
@@ -106,6 +107,7 @@ class PBGD(Options, GaussianClassifier):
             X = check_table(self, X, reset=True)
             labels = as_labels(y, X.shape[0])
             self.classes_, signs = encode_signs(labels, X.shape[0])
+            self.row_digests_ = row_digests(X)
             seeds = make_generator(self.random_state).integers(2**31 - 1, size=2)
             pairwise = self.kernel == "precomputed"
             notes = () if pairwise else warn_if_standardised(X)

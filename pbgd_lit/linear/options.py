@@ -14,7 +14,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from ..bounds.arguments import check_choice, check_count, check_delta
+from ..bounds.arguments import check_choice, check_count, one_delta
 from ..checks.inputs import Seed
 from .gaussian import SHIFTS
 
@@ -115,8 +115,7 @@ def check_options(options: Options) -> None:
     check_choice("bound_on", options.bound_on, *SHIFTS)
     check_choice("optimizer", options.optimizer, "lbfgs", "cg")
     check_choice("search", options.search, *SEARCHES)
-    if check_delta(options.delta).ndim or isinstance(options.delta, str):
-        raise ValueError(f"delta must be one number; got {options.delta!r}.")
+    one_delta(options.delta)
     if options.n_landmarks is not None:
         check_count("n_landmarks", options.n_landmarks)
 

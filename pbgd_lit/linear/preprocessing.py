@@ -324,6 +324,12 @@ class AutoPreprocessor(TransformerMixin, BaseEstimator):
         numbers = _numeric_block(X, self.numeric_)
         return np.hstack([numbers, *dates]) if dates else numbers
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "sparse_" in state and "limit_" not in state:  # fitted by release 0.1
+            self.limit_, self.day_first_, self.vocabularies_ = 4.0, [], []
+            self.dates_ = self.free_text_ = np.array([], dtype=int)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True

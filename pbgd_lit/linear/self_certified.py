@@ -32,10 +32,12 @@ from pbgd_lit.checks.inputs import (
     as_labels,
     check_table,
     encode_labels,
+    generator_for,
     make_generator,
     signs_of,
     take,
 )
+from ..checks.known_rows import row_digests
 from ..checks.leaks import warn_if_ranges_fit
 from ..checks.progress import showing_progress
 from .coordinates import primal_span
@@ -236,6 +238,7 @@ class Fitting(Settings, DrawOrVote):
             labels = as_labels(y, X.shape[0])
             self.classes_, codes = encode_labels(labels, X.shape[0])
             split, *seeds = make_generator(self.random_state).integers(2**62, size=3)
+            self.row_digests_ = row_digests(X)
             for_features, for_draw = map(np.random.default_rng, seeds)
             notes = warn_if_standardised(X) + frozen_notes(self.preprocessor)
 
@@ -245,6 +248,8 @@ class Fitting(Settings, DrawOrVote):
             sizes = lesson.counted[0].shape[1], int(self.n_frequencies)
             kernels = with_listed_features(sample.kernels, *sizes, for_features)
             learnt = search(kernels, lesson, self.n_jobs)
+            rows, targets = lesson.counted
+            for_draw = generator_for(for_draw, row_digests(rows)[1], targets)
             log_ratio = self._deploy(learnt, lesson, for_draw)
 
             wrong = self.predict(take(X, counted)) != labels[counted]

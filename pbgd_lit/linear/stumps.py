@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..bounds.arguments import Floats, check_count
 from ..checks.inputs import Labels, Table, all_or_nothing, as_dense, encode_signs
+from ..checks.known_rows import row_digests
 
 # %% ../../nbs/2_linear/05_stumps.ipynb #042b5e24
 N_THRESHOLDS = 10
@@ -128,6 +129,7 @@ class StumpBoost(ClassifierMixin, BaseEstimator):
             X = validate_data(self, X)
             self.classes_, signs = encode_signs(y, len(X))
             self.thresholds_ = stump_thresholds(self.ranges, X.shape[1])
+            self.row_digests_ = row_digests(X)
             answers = stump_answers(X, self.thresholds_)
             w = boost(answers, signs, n_rounds)
             self.coef_ = share_among_twins(w, answers)[None]

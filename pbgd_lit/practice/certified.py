@@ -19,10 +19,11 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import validate_data
 
-from ..bounds.arguments import Floats
+from ..bounds.arguments import Floats, one_delta
 from ..bounds.certificate import Certificate
 from ..bounds.wording import headline
-from ..checks.doubts import examined
+from ..checks.chosen_rows import balance_notes
+from ..checks.doubts import doubted, examined
 from ..checks.estimators import is_pairwise
 from pbgd_lit.checks.inputs import (
     Labels,
@@ -31,12 +32,14 @@ from pbgd_lit.checks.inputs import (
     Table,
     all_or_nothing,
     as_pandas,
+    check_pairing,
     encode_labels,
     group_codes,
     make_generator,
     random_split,
     take,
 )
+from ..checks.known_rows import known_row_doubts, row_digests
 from ..checks.leaks import warn_if_ranges_fit
 from ..checks.progress import showing_progress
 from ..default_model.blend import Blend
@@ -48,7 +51,6 @@ from pbgd_lit.practice.requests import (
     Request,
     as_subgroups,
     cost_table,
-    one_delta,
 )
 from .scoring import Cut
 from .thresholds import steering
@@ -243,7 +245,10 @@ def train_and_certify(
         model, take(rows, held), labels[held], request, known.tolist(), classes
     )
     notes += warn_if_ranges_fit(estimator, X)
-    certificate = replace(certificate, notes=notes + certificate.notes)
+    notes += (*certificate.notes, *balance_notes(labels))
+    certificate = replace(certificate, notes=notes)
+    if isinstance(model, FrozenEstimator) and not is_pairwise(model):
+        certificate = doubted(certificate, known_row_doubts(model, X))
     certificate = examined(
         certificate, X, labels, held, seen.wrong, units, is_pairwise(model)
     )
@@ -326,6 +331,7 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
         -------
         self
         """
+        check_pairing(X=X, y=y, groups=groups, by=by, sample_weight=sample_weight)
         X = as_rows(self.estimator, X)
         with showing_progress(type(self).__name__, self.verbose):
             fitted = train_and_certify(self, X, y, groups, by, sample_weight)
@@ -336,6 +342,8 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
             self.estimator_, self.classes_ = fitted.model, fitted.classes
             self.train_rows_, self.holdout_rows_ = fitted.train, fitted.held
             self.certificate_, self.cut_ = fitted.certificate, fitted.cut
+            # Held-out rows stay unseen, unless they chose a threshold.
+            self.row_digests_ = row_digests(X, None if fitted.cut else fitted.train)
         if self.certificate_.goal_met is False and not self.certificate_.doubts:
             warnings.warn(
                 f"{headline(self.certificate_)} certificate_ says why.", stacklevel=2

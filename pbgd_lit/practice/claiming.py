@@ -4,19 +4,21 @@
 
 # %% auto #0
 __all__ = ['FEW_CLASSES', 'ANOTHER_THRESHOLD', 'ONE_ROW_EACH', 'UNSEEN_ROWS', 'GOAL_IN_ADVANCE', 'IN_RANGE', 'precision_shares',
-           'class_bounds', 'single_claims', 'subgroup_claims', 'checked_goal', 'headline_claims', 'class_warnings',
-           'guessing_error', 'backwards', 'remarks', 'certificate_for']
+           'class_bounds', 'single_claims', 'subgroup_claims', 'checked_goal', 'headline_claims', 'gap_doubts',
+           'class_warnings', 'guessing_error', 'backwards', 'remarks', 'certificate_for']
 
 # %% ../../nbs/5_practice/59_claims_on_request.ipynb #fc14eb31
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from ..bounds.arguments import Floats
 from ..bounds.certificate import Certificate
 from ..bounds.claim_sets import HEADLINE, ClassBound
 from ..bounds.claims import Claim, observed
+from ..checks.doubts import doubted
 from ..checks.inputs import Rows
 from .goals import Goal, goal_shares
 from .measures import MEASURES, claim_on, error
@@ -37,6 +39,8 @@ def class_bounds(seen: Observations, delta: float) -> Iterator[ClassBound]:
     """Bound each class's recall and precision; all hold with probability 1 - delta."""
     rows, price = seen.independent.paying("predicted")
     K, sole = len(seen.classes), seen.debt.sole_class
+    if not K:  # the rows say only which answers were right
+        return
     hits = np.bincount(rows.y[~rows.wrong], minlength=K)
     for c, m in enumerate(np.bincount(rows.y, minlength=K)):
         share = delta / (2 * K) / (price if sole in (None, c) else 1)
@@ -123,6 +127,30 @@ def headline_claims(
         reasons.append(ANOTHER_THRESHOLD)
     return [*choice.claims, *checked], reasons
 
+# %% ../../nbs/5_practice/59_claims_on_request.ipynb #3902b84e
+def gap_doubts(
+    seen: Observations, goals: Sequence[Goal], delta: float, choice: Choice
+) -> list[str]:
+    """Doubt an improvement that is shown only if the old model's gaps are errors."""
+    if seen.old is None or not (gaps := seen.old < 0).any():
+        return []
+
+    def is_shown(rows: Observations) -> bool:
+        return all(
+            claim.bound > 0 if claim.target is None else claim.reaches(claim.bound)
+            for claim in headline_claims(rows, goals, delta, choice)[0]
+        )
+
+    if not is_shown(seen) or is_shown(
+        replace(seen, old=np.where(gaps, seen.y, seen.old))
+    ):
+        return []
+    return [
+        f"The improvement rests on {gaps.sum():,} rows where the old model has no "
+        "answer. If it was not run on them, run it. If it failed on them, say so in "
+        "those cells: with 'no answer', or in a column of pass and fail with 'fail'."
+    ]
+
 # %% ../../nbs/5_practice/59_claims_on_request.ipynb #691da6ed
 def _listed(labels: list[Hashable]) -> str:
     more = f" and {len(labels) - 5} more" if len(labels) > 5 else ""
@@ -131,7 +159,7 @@ def _listed(labels: list[Hashable]) -> str:
 
 def class_warnings(seen: Observations) -> Iterator[str]:
     """Name the classes that the model does not know, or never predicts."""
-    missed = np.setdiff1d(np.arange(len(seen.classes)), seen.predicted)
+    missed = np.setdiff1d(np.arange(len(seen.classes)), pd.unique(seen.predicted))
     if len(missed):
         names = _listed([seen.classes[c] for c in missed])
         yield f"On the held-out rows, the model never predicts {names}."
@@ -139,8 +167,10 @@ def class_warnings(seen: Observations) -> Iterator[str]:
         yield f"It was trained without any row of {_listed(strangers)}."
 
 
-def guessing_error(seen: Observations) -> float:
-    """Return the error of always guessing the commonest class."""
+def guessing_error(seen: Observations) -> float | None:
+    """Return the error of always guessing the commonest class, if it is known."""
+    if not seen.classes:
+        return None
     weights = None if seen.groups is None else 1 / np.bincount(seen.groups)[seen.groups]
     shares = np.bincount(seen.y, weights)
     return float(1 - shares.max() / shares.sum())
@@ -170,7 +200,7 @@ def remarks(seen: Observations) -> Iterator[str]:
             "One row set the threshold. Bounds that it affects leave that row out, "
             "and allow for the choice."
         )
-    if seen.groups is not None:
+    if seen.groups is not None and (seen.classes or seen.subgroups):
         yield ONE_ROW_EACH
 
 # %% ../../nbs/5_practice/59_claims_on_request.ipynb #bf446a0d
@@ -200,7 +230,7 @@ def certificate_for(
     assumed += [GOAL_IN_ADVANCE] * bool(goals) + [IN_RANGE] * (
         seen.probabilities is not None
     )
-    return Certificate.issue(
+    certificate = Certificate.issue(
         method,
         **figures | {"n_candidates": price},
         delta=delta,
@@ -219,3 +249,4 @@ def certificate_for(
             *remarks(seen),
         ],
     )
+    return doubted(certificate, gap_doubts(seen, goals, delta, choice))

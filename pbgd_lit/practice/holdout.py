@@ -15,21 +15,26 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils.multiclass import type_of_target
 
-from ..bounds.arguments import Floats
+from ..bounds.arguments import Floats, one_delta
 from ..bounds.certificate import Certificate
+from ..bounds.moves import moved_from
 from ..checks.batches import batch_notes, is_known
-from ..checks.doubts import examined
+from ..checks.chosen_rows import balance_notes
+from ..checks.doubts import doubted, examined
 from ..checks.estimators import is_pairwise
 from pbgd_lit.checks.inputs import (
     Labels,
     Seed,
     Table,
     as_labels,
+    check_pairing,
     in_fitted_order,
     own_copy,
+    unmasked,
 )
+from ..checks.known_rows import known_row_doubts
+from ..checks.labels import are_measurements, prediction_codes
 from .claiming import certificate_for
 from .goals import Goal, Goals, as_goals, scored_class
 from .measures import MEASURES
@@ -39,8 +44,6 @@ from pbgd_lit.practice.requests import (
     Request,
     as_decisions,
     observe,
-    one_delta,
-    prediction_codes,
 )
 from pbgd_lit.practice.scoring import (
     Cut,
@@ -53,6 +56,9 @@ from pbgd_lit.practice.scoring import (
 )
 from .thresholds import Choice, choose_threshold, steering
 
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #6ec94dee
+__getattr__ = moved_from(__name__)  # for pickles and imports of earlier releases
+
 # %% ../../nbs/5_practice/50_holdout_certificates.ipynb #8b881848
 def predicted_labels(model: Any, X: Table) -> Labels:
     """Return a model's predictions, if they are one class a row."""
@@ -60,7 +66,7 @@ def predicted_labels(model: Any, X: Table) -> Labels:
         raise TypeError(
             f"model must have a predict method; {type(model).__name__} has none."
         )
-    predicted = np.asarray(model.predict(own_copy(X)))
+    predicted = np.asarray(unmasked(model.predict(own_copy(X))))
     if predicted.shape[1:] not in [(), (1,)] or predicted.ndim == 0:
         raise ValueError(
             "model.predict must return one class a row, not the shape "
@@ -76,14 +82,14 @@ def predicted_labels(model: Any, X: Table) -> Labels:
 
 # %% ../../nbs/5_practice/50_holdout_certificates.ipynb #85aadf44
 def _is_continuous(labels: Labels) -> bool:
-    return labels.dtype.kind == "f" and type_of_target(labels) == "continuous"
+    return labels.dtype.kind == "f" and bool((labels % 1 != 0).any())
 
 
 def _check_same_kind(y: Labels, predicted: Labels, known: list[Hashable]) -> None:
     """Refuse labels that cannot be compared with the model's own."""
     labels = pd.unique(y).tolist()
     own = list(dict.fromkeys([*known, *pd.unique(predicted).tolist()]))
-    if _is_continuous(y):
+    if are_measurements(labels):
         raise ValueError("y must hold classes, but it holds fractions.")
     text_and_numbers = isinstance(labels[0], str) != isinstance(own[0], str)
     if (known or text_and_numbers) and not set(labels) & set(own):
@@ -141,8 +147,7 @@ def steered(
         )
         codes = prediction_codes("predicted", below, seen.classes, len(below))[0]
         seen = replace(seen, predicted=codes)
-    slack = 1e-5 if table.dtype == np.float32 else 1e-10
-    seen, choice = choose_threshold(seen, scores, label, goals, share, slack)
+    seen, choice = choose_threshold(seen, scores, label, goals, share)
     choice = choice._replace(notes=[scale_in_words(model, response, label)])
     cut = Cut(response, cast(float, choice.threshold), label)
     if label is None:
@@ -196,13 +201,16 @@ def judge(
 # %% ../../nbs/5_practice/50_holdout_certificates.ipynb #f8ea9c9b
 def certify_model(model: Any, X: Table, y: ArrayLike, request: Request) -> Certificate:
     """Certify a model as it is."""
+    check_pairing(X=X, y=y, groups=request.groups, by=request.by)
     X = in_fitted_order(model, X)
     known = np.asarray(getattr(model, "classes_", [])).tolist()
     certificate, seen, _ = judge(model, X, y, request, known)
     labels, rows = as_labels(y, len(seen.y)), np.arange(len(seen.y))
-    return examined(
-        certificate, X, labels, rows, seen.wrong, seen.groups, is_pairwise(model)
-    )
+    notes = (*certificate.notes, *balance_notes(seen.y, seen.predicted))
+    certificate = replace(certificate, notes=notes)
+    if not (pairwise := is_pairwise(model)):
+        certificate = doubted(certificate, known_row_doubts(model, X))
+    return examined(certificate, X, labels, rows, seen.wrong, seen.groups, pairwise)
 
 # %% ../../nbs/5_practice/50_holdout_certificates.ipynb #7b5c43eb
 def certify_holdout(
@@ -215,7 +223,7 @@ def certify_holdout(
     by: ArrayLike | None = None,
     costs: Costs = None,
     goal: Goals = None,
-    random_state: Seed = None,
+    random_state: Seed = 0,
 ) -> Certificate:
     """Certify any fitted classifier on rows that it has never seen.
 
@@ -240,14 +248,16 @@ def certify_holdout(
     goal : Goal or list of Goal, optional
         What to check, of the model as it is. To choose a threshold for it, give
         ``FrozenEstimator(model)`` to `CertifiedClassifier`, with ``holdout=1.0``.
-    random_state : int, Generator, RandomState or None, default=None
+    random_state : int, Generator, RandomState or None, default=0
         With `groups`, draws the row of each group that bounds recall and precision.
+        The rows are mixed into the seed.
 
     Returns
     -------
     Certificate
         A bound on the error rate, and on each class's recall, precision and F1. It
-        has `doubts` if the rows seem copied or upsampled, or drift along their order.
+        has `doubts` if the rows seem copied or upsampled, drift along their order, or
+        are among those on which a model of this package was fitted or tuned.
     """
     return certify_model(
         model, X, y, Request(delta, goal, groups, by, costs, random_state)

@@ -17,7 +17,7 @@ from sklearn.preprocessing import Normalizer, PolynomialFeatures
 from sklearn.svm import SVC, NuSVC
 
 from ..bagging.lobag import BagVote
-from ..bounds.arguments import Floats, check_choice, check_count, check_delta
+from ..bounds.arguments import Floats, check_choice, check_count, one_delta
 from ..bounds.certificate import Certificate
 from ..bounds.wording import ONE_ATTEMPT
 from ..checks.batches import batch_notes
@@ -214,7 +214,7 @@ def certify(
     certify_holdout : For any model, and usually tighter, if you have fresh rows.
     """
     check_choice("bound_on", bound_on, *SHIFTS)
-    delta, X = float(check_delta(delta)), as_table(in_fitted_order(model, X))
+    delta, X = one_delta(delta), as_table(in_fitted_order(model, X))
     steps, model = unwrap(model)
     _refuse_leaks(steps, model)
     if not isinstance(model, FORESTS):

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom, nbinom
 
-from ..bounds.arguments import Floats, check_rate
+from ..bounds.arguments import Floats, check_rate, one_delta
 from ..checks.inputs import Mask
-from .requests import one_delta
 
 # %% ../../nbs/5_practice/05_how_many_rows.ipynb #a5b67189
 def rows_needed(

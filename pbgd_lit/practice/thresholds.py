@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Scan', 'passing', 'claim_at', 'nearest', 'most_promising', 'reason', 'steering', 'scans_of', 'best_threshold',
-           'indebted', 'Choice', 'sweep_of', 'choose_threshold']
+           'indebted', 'Choice', 'sweep_of', 'just_below', 'choose_threshold']
 
 # %% ../../nbs/5_practice/57_thresholds.ipynb #3bbe390f
 import math
@@ -65,13 +65,23 @@ class Scan:
             return self.delta
         return safe_level(self.n, self.alpha, self.delta)
 
-# %% ../../nbs/5_practice/57_thresholds.ipynb #33f37d29
+# %% ../../nbs/5_practice/57_thresholds.ipynb #61157107
 def passing(scan: Scan, thresholds: Floats) -> Mask:
-    """Mark the thresholds that pass, or for a recall on too few rows, miss none."""
-    hits, misses = scan.counts(thresholds)
+    """Mark the rising thresholds that pass; for a recall on too few rows, miss none."""
+    # The counts change only where a threshold passes one of this scan's own scores.
+    changes = [
+        np.searchsorted(thresholds, s, "right") for s in (scan.right, scan.wrong)
+    ]
+    starts = np.unique(np.concatenate([[0], *changes]))
+    starts = starts[starts < len(thresholds)]
+    hits, misses = scan.counts(thresholds[starts])
     if scan.goal.measure == "recall":
-        return hits >= hits_needed(len(scan.right), float(scan.goal.target), scan.delta)
-    return stairs_at(scan.n, scan.alpha, scan.level).admit(hits, misses)
+        passes = hits >= hits_needed(
+            len(scan.right), float(scan.goal.target), scan.delta
+        )
+    else:
+        passes = stairs_at(scan.n, scan.alpha, scan.level).admit(hits, misses)
+    return np.repeat(passes, np.diff(starts, append=len(thresholds)))
 
 # %% ../../nbs/5_practice/57_thresholds.ipynb #eb4b2cd5
 def _issue(scan: Scan, method: str, figures: dict[str, Any]) -> Claim:
@@ -164,10 +174,10 @@ def scans_of(
     share: float,
 ) -> list[Scan]:
     """Return a scan for each goal in each subgroup."""
-    scans = []
+    scans, scored = [], replace(seen, scores=scores)
     for goal in goals:
         c = None if goal.label is None else seen.classes.index(goal.label)
-        for subgroup, part, delta in goal_shares(replace(seen, scores=scores), share):
+        for subgroup, part, delta in goal_shares(scored, share):
             rows = part.independent
             own = np.asarray(rows.scores)
             hit = ~rows.wrong if c is None else rows.y == c
@@ -230,6 +240,16 @@ def sweep_of(scan: Scan, threshold: float) -> list[tuple[float, int, int]]:
         zip(*(part.tolist() for part in (points, *scan.counts(points))), strict=True)
     )
 
+# %% ../../nbs/5_practice/57_thresholds.ipynb #c2a33e3b
+def just_below(scores: Floats) -> Floats:
+    """Return a short number below each score, out of reach of its rounding errors."""
+    size = np.abs(scores)
+    room = np.maximum(1e-5 * size, np.minimum(1e-6, size / 100))
+    lowered = scores - np.where(size == 0, 1e-6, room)
+    places = np.minimum(6 - np.floor(np.log10(np.abs(lowered))), 300)
+    up, down = 10 ** np.maximum(places, 0), 10 ** np.maximum(-places, 0)
+    return np.asarray(np.floor(lowered * up / down) * down / up)
+
 # %% ../../nbs/5_practice/57_thresholds.ipynb #e7096c5c
 def choose_threshold(
     seen: Observations,
@@ -237,7 +257,6 @@ def choose_threshold(
     label: Hashable,
     goals: Sequence[Goal],
     share: float,
-    slack: float = 0.0,
 ) -> tuple[Observations, Choice]:
     """Choose for some goals, each with a share of delta, and apply the choice.
 
@@ -247,12 +266,13 @@ def choose_threshold(
     may_set = np.ones(len(scores), dtype=bool) if seen.drawn is None else seen.drawn
     if own_recall := goals[0].measure == "recall" and goals[0].label == label:
         may_set = may_set & (seen.y == seen.classes.index(label))
-    lowered = scores - slack * (np.abs(scores) + 1e-3)
+    lowered = just_below(scores)
     threshold = best_threshold(scans, np.unique(lowered[may_set]))
 
     claims = [claim_at(scan, threshold) for scan in scans]
     short = [s for s, c in zip(scans, claims, strict=True) if not c.reaches(c.bound)]
-    reasons = [reason(scan, np.unique(lowered)) for scan in short[:12]]
+    every = np.unique(lowered) if short else lowered
+    reasons = [reason(scan, every) for scan in short[:12]]
     sweep = sweep_of(scans[0], threshold)
     setter = np.flatnonzero(may_set & (lowered == threshold))[:1]
     seen = indebted(

@@ -31,7 +31,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..bounds.arguments import Floats, checked
 from ..checks.estimators import can_classify, fit_classifier, parts_of, tags_of
-from ..checks.inputs import Labels, Rows, Table
+from ..checks.inputs import Labels, Rows, Table, unmasked
 
 # %% ../../nbs/5_practice/51_training.ipynb #f1930345
 def fresh_copy(estimator: BaseEstimator, seed: int) -> BaseEstimator:
@@ -84,7 +84,10 @@ def as_weights(sample_weight: ArrayLike | None, m: int) -> Floats | None:
         return None
     rule = "finite and at least 0"
     weights = checked(
-        "sample_weight", sample_weight, rule, lambda w: (w >= 0) & (w < np.inf)
+        "sample_weight",
+        unmasked(sample_weight),
+        rule,
+        lambda w: (w >= 0) & (w < np.inf),
     )
     if weights.shape != (m,):
         raise ValueError(

@@ -8,9 +8,10 @@ __all__ = ['QUOTED', 'TOKEN', 'ESCAPE', 'KINDS', 'LEADS', 'value_of', 'row_of', 
 # %% ../../nbs/tools/69_arff.ipynb #9585a8f7
 import re
 
-from .grids import Grid, clean, frame_of
+from .grids import Grid, frame_of
+from .splitting import clean
 from .text import Options, check_size, counted
-from .workbooks import cell_text
+from .typed_files import cell_text
 
 # %% ../../nbs/tools/69_arff.ipynb #00c5f0a6
 QUOTED = "|".join(rf"{q}(?:[^{q}\\]|\\.)*+{q}" for q in "'\"")

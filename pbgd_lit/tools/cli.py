@@ -10,6 +10,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from io import TextIOWrapper
 
 from .options import parse_arguments
@@ -37,14 +38,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):  # a terminal may lack a label's script
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        from pbgd_lit.tools import certifying, commands, diagnosing
-
+        own = {"certify": "certifying", "diagnose": "diagnosing"}
+        module = import_module(
+            f"pbgd_lit.tools.{own.get(arguments.command, 'commands')}"
+        )
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain(
                 "warning", message
             )
-            own = {"certify": certifying, "diagnose": diagnosing}
-            module = own.get(arguments.command, commands)
             status = getattr(module, arguments.command)(arguments)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -21,15 +21,10 @@ from sklearn.tree import DecisionTreeClassifier
 from ..bagging.curves import BiasVarianceCurve, bias_variance_curve
 from ..default_model.blend import Blend
 from ..linear.preprocessing import AutoPreprocessor
-from pbgd_lit.tools.commands import (
-    as_given,
-    check_classes,
-    naming,
-    reading_options,
-    say,
-)
+from .commands import as_given, check_classes
 from .describing import laid_out, table_facts
 from .labelled import load_table
+from .running import naming, reading_options, say
 from .text import taking_notes
 
 # %% ../../nbs/tools/72_diagnose_command.ipynb #f1fa2389

@@ -13,16 +13,25 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
+from threading import Lock
 
 FilePath = str | os.PathLike[str]
 
 # %% ../../nbs/tools/59_writing_files.ipynb #6e1d2182
+_writing = Lock()  # a thread must not clear a draft that another is writing
+
+
 def write_atomically(path: FilePath, content: str | bytes) -> None:
     """Replace a file's content in one step, or leave it as it was."""
     data = content.encode() if isinstance(content, str) else content
     if Path(path).exists() and not Path(path).is_file():
         Path(path).write_bytes(data)  # a pipe or a device must not be replaced
         return
+    with _writing:
+        _replace(path, data)
+
+
+def _replace(path: FilePath, data: bytes) -> None:
     target = Path(path).resolve()  # write through a link
     stem = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]  # always short
     draft = target.with_name(f".{stem}-{secrets.token_hex(6)}.draft")

@@ -7,35 +7,40 @@ __all__ = ['class_of', 'goals_of', 'costs_of', 'with_error_goal']
 
 # %% ../../nbs/tools/65_goal_options.ipynb #75a65e9e
 from argparse import Namespace
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import replace
 
 import pandas as pd
 
 from ..bounds.certificate import Certificate
 from ..bounds.claim_sets import HEADLINE
-from ..practice.goals import Goal, class_named
+from ..checks.labels import class_named, sort_key
+from ..practice.goals import Goal
 from ..practice.requests import Costs
-from .prediction_files import as_classes
+from .spellings import Spelt, as_classes
 from .text import Options
 
 # %% ../../nbs/tools/65_goal_options.ipynb #dc5b84a5
-def class_of(
-    text: str, classes: Sequence[Hashable], options: Options, option: str
-) -> Hashable:
+def class_of(text: str, spelt: Spelt, options: Options, option: str) -> Hashable:
     """Return the class that an option names."""
-    found = as_classes(pd.Series([text.strip()]), classes, options).iloc[0]
-    return class_named(found if found in classes else text, classes, option)
+    classes = list(dict.fromkeys(spelt.values()))
+    # A name that fits one class only is no guess, however it is spelt.
+    options = replace(options, merge_labels=True)
+    found = as_classes(pd.Series([text.strip()]), spelt, options).iloc[0]
+    return class_named(
+        found if found in classes else text.strip(),
+        sorted(classes, key=sort_key),
+        option,
+    )
 
 
-def goals_of(
-    arguments: Namespace, classes: Sequence[Hashable], options: Options
-) -> list[Goal] | None:
+def goals_of(arguments: Namespace, spelt: Spelt, options: Options) -> list[Goal] | None:
     """Return the goals, in the order in which they were given."""
+    classes = sorted(set(spelt.values()), key=sort_key)
     goals, by_custom = [], set(map(str, classes)) <= {"-1", "0", "1", "False", "True"}
     for option, measure, label, target in arguments.goals:
         if label is not None:
-            label = class_of(label, classes, options, option)
+            label = class_of(label, spelt, options, option)
         elif measure in ("recall", "precision", "f1") and not by_custom:
             raise ValueError(
                 f"{option} must name its class, as in {option} {classes[0]}={target}."
@@ -44,13 +49,11 @@ def goals_of(
     return goals or None
 
 # %% ../../nbs/tools/65_goal_options.ipynb #f6979927
-def costs_of(
-    arguments: Namespace, classes: Sequence[Hashable], options: Options
-) -> Costs:
+def costs_of(arguments: Namespace, spelt: Spelt, options: Options) -> Costs:
     """Return the costs that --cost gave."""
     costs = {}
     for *pair, cost in arguments.cost:
-        true, said = (class_of(text, classes, options, "--cost") for text in pair)
+        true, said = (class_of(text, spelt, options, "--cost") for text in pair)
         costs[true, said] = float(cost)
     return costs or None
 

@@ -19,14 +19,16 @@ import pandas as pd
 import sklearn
 import skops.io
 from sklearn.base import BaseEstimator
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
+from ..bagging.bags import Voter
 from ..bounds.certificate import Certificate
 from ..checks.inputs import Table, is_sparse
+from ..checks.known_rows import row_digests
 from ..practice.certified import CertifiedClassifier
 from pbgd_lit.tools.archives import (
-    UPGRADES,
     ModelFileError,
     as_archive,
     check_archive,
@@ -36,6 +38,7 @@ from pbgd_lit.tools.archives import (
 )
 from .files import FilePath, write_atomically
 from .new_rows import layout_of
+from .plain_trees import PlainTree
 
 # %% ../../nbs/tools/03_model_files.ipynb #afa5757b
 def missing_attribute(model: BaseEstimator) -> AttributeError | None:
@@ -89,7 +92,7 @@ def model_from_bytes(data: bytes, trusted: Sequence[str] = ()) -> Any:
     """Rebuild a model from a file's content."""
     allowed = [*trusted_types(), *trusted]
     try:
-        upgrade = UPGRADES[check_archive(data)]
+        check_archive(data)
         data = with_todays_names(data)
         if strangers := sorted(
             set(skops.io.get_untrusted_types(data=data)) - set(allowed)
@@ -99,7 +102,7 @@ def model_from_bytes(data: bytes, trusted: Sequence[str] = ()) -> Any:
                 "trust them, name them in trusted= to save_model and load_model, or "
                 f"give the command --trust {','.join(strangers)}"
             )
-        upgrade(model := load_parts(data, allowed))
+        model = load_parts(data, allowed)
         for part in list(objects_in(model)):
             if isinstance(part, CertifiedClassifier) and part.costs is not None:
                 part.costs = dict(part.costs)
@@ -157,6 +160,8 @@ def storable(model: BaseEstimator) -> Any:
             thing.costs = cast(
                 Any, list(thing.costs.items())
             )  # JSON has no pairs as keys
+        if isinstance(thing, Voter) and type(thing.model) is DecisionTreeClassifier:
+            vars(thing)["model"] = PlainTree.of(thing.model)
         request = isinstance(thing, MetadataRequest) or hasattr(thing, "add_request")
         if request and not isinstance(getattr(thing, "owner", ""), str):
             thing.owner = type(thing.owner).__name__  # it points back at its estimator
@@ -197,6 +202,8 @@ def with_layout(model: BaseEstimator, X: Table) -> BaseEstimator:
         raise ValueError("like must have the columns on which the model was fitted.")
     model = copy(model)
     model.table_layout_ = layout_of(X)
+    if not hasattr(model, "certificate_"):  # ours know which of these rows they used
+        model.row_digests_ = row_digests(X)
     return model
 
 # %% ../../nbs/tools/03_model_files.ipynb #7e267ba5

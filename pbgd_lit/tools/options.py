@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['GOALS', 'OF_A_CLASS', 'Parser', 'number', 'Once', 'add_reading_options', 'add_table_options', 'add_running_options',
            'add_certificate_options', 'read_goal', 'add_goal_options', 'add_fit_options', 'add_certify_options',
-           'add_diagnose_options', 'make_parser', 'fit_conflicts', 'certify_conflicts', 'parse_arguments']
+           'add_diagnose_options', 'make_parser', 'fit_conflicts', 'certify_conflicts', 'as_value', 'parse_arguments']
 
 # %% ../../nbs/tools/67_options.ipynb #a160ae54
 import math
+import re
 import shlex
 from argparse import (
     Action,
@@ -80,6 +81,7 @@ def add_reading_options(
     add(
         "--skip-rows", type=int, metavar="N", help="the number of lines above the table"
     )
+    add("--quotes", action=BooleanOptionalAction, help='whether " encloses a cell')
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add(
         "--missing",
@@ -96,10 +98,9 @@ def add_reading_options(
             add(option, action="append", metavar="COL", help=f"{effect}; repeatable")
     if labelled:
         add(
-            "--no-merge-labels",
-            dest="merge_labels",
-            action="store_false",
-            help="keep labels such as Yes and yes apart",
+            "--merge-labels",
+            action=BooleanOptionalAction,
+            help="whether labels such as Yes and yes, or 010 and 10, are one class",
         )
 
 # %% ../../nbs/tools/67_options.ipynb #8a5b2f25
@@ -140,7 +141,8 @@ def add_running_options(parser: ArgumentParser) -> None:
 def add_certificate_options(parser: ArgumentParser, target: str, seed: str) -> None:
     """Add the options of `fit` and `certify`."""
     add_table_options(parser, target, seed)
-    chance = number(float, "between 0 and 1, such as 0.05", lambda x: 0 < x < 1)
+    rule = "above 0 and at most 0.5, such as 0.05 for 95% confidence"
+    chance = number(float, rule, lambda x: 0 < x <= 0.5)
     add = parser.add_argument
     add(
         "--groups",
@@ -248,7 +250,7 @@ def add_fit_options(parser: ArgumentParser) -> None:
 def add_certify_options(parser: ArgumentParser) -> None:
     """Add the arguments of `certify`."""
     add_certificate_options(
-        parser, "needed, unless --model knows them", "draws one row of each group"
+        parser, "needed with --predicted and --scores", "draws one row of each group"
     )
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add(
@@ -264,12 +266,18 @@ def add_certify_options(parser: ArgumentParser) -> None:
         help="one class's scores, from which a goal may choose a threshold",
     )
     add("--model", type=Path, metavar="MODEL", help="a saved model to run on the rows")
+    add(
+        "--correct",
+        action=Once,
+        metavar="COL",
+        help="pass or fail, true or false, 1 or 0, with no --target; a gap fails",
+    )
     add = parser.add_argument
     add(
         "--against",
         action=Once,
         metavar="COL",
-        help="an old model's answers, to compare with",
+        help="an old model's answers, or with --correct its passes, to compare with",
     )
     add("--confidence", metavar="COL", help="in --predicted, to choose when to abstain")
     add(
@@ -381,7 +389,14 @@ def fit_conflicts(arguments: Namespace) -> Iterator[str]:
 def certify_conflicts(arguments: Namespace) -> Iterator[str]:
     """Name the options that lack the one that they go with."""
     abstains = any(goal[1] == "decided_error" for goal in arguments.goals)
-    if arguments.target is None and arguments.model is None:
+    if arguments.correct is not None:
+        measures = {goal[1] for goal in arguments.goals} - {"error", "improvement"}
+        if arguments.target is not None or arguments.cost or measures:
+            yield (
+                "--correct knows no classes, so it takes no --target or --cost, and "
+                "only the goals --max-error and --min-improvement"
+            )
+    elif arguments.target is None and arguments.model is None:
         yield "name the column of labels with --target"
     if arguments.scores_for is not None and arguments.scores is None:
         yield "--scores-for goes with --scores"
@@ -396,10 +411,16 @@ def certify_conflicts(arguments: Namespace) -> Iterator[str]:
         )
 
 # %% ../../nbs/tools/67_options.ipynb #cecd7179
+def as_value(argument: str) -> str:
+    """Put a space before "-1e-3" or "-1=0.9", which argparse takes for options."""
+    negative = re.fullmatch(r"-[\d.]+([eE][-+]?\d+|=.+)|-\d+\.", argument)
+    return f" {argument}" if negative else argument
+
+
 def parse_arguments(argv: Sequence[str]) -> Namespace:
     """Parse the arguments, and refuse those that do not go together."""
     parser = make_parser()
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse_args(list(map(as_value, argv)))
     checks = {"fit": fit_conflicts, "certify": certify_conflicts}
     if arguments.command in checks:
         for conflict in checks[arguments.command](arguments):

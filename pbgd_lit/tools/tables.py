@@ -17,6 +17,7 @@ from ..checks.copies import signs_of_related_rows
 from ..checks.dates import looks_dated
 from ..checks.inputs import is_sparse
 from ..linear.encoding import is_free_text
+from .assumptions import sample_doubts
 from .files import FilePath
 from .labelled import load_table
 from .new_rows import layout_of, load_like
@@ -38,6 +39,7 @@ def read_rows(
             )
         if not is_sparse(table.X):
             note(*signs_of_related_rows(table.X, table.identifiers))
+        note(*sample_doubts(table))
     else:
         layout = layout_of(like)
         target = layout["target"] if target is None else target
@@ -71,7 +73,8 @@ def read_table(
     text: Sequence[str | int] = (),
     keep: Sequence[str | int] = (),
     drop: Sequence[str | int] = (),
-    merge_labels: bool = True,
+    merge_labels: bool | None = None,
+    quotes: bool | None = None,
 ) -> tuple[Any, pd.Series | None]:
     """Read features and labels from CSV, xlsx, Parquet, JSON Lines, ARFF or LIBSVM.
 
@@ -108,8 +111,13 @@ def read_table(
     text, keep, drop : list of str or int, optional
         Columns to read as categories, to keep although they look like identifiers, and
         to leave out.
-    merge_labels : bool, default=True
-        Whether labels that differ only in case or spacing are one class.
+    merge_labels : bool, optional
+        True takes labels of the same value, such as "250" and "250.0", as one class,
+        and False compares their text. By default those that differ only in case or
+        spacing are merged, and two spellings of a number are refused.
+    quotes : bool, optional
+        Whether quotation marks enclose cells, or are only text. By default they
+        enclose cells, and one that seems to swallow rows is refused.
 
     Returns
     -------

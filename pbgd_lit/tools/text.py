@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RULES', 'MOST_BYTES', 'MOST_CELLS', 'PACKERS', 'UNICODE', 'Options', 'checked_options', 'note', 'taking_notes',
-           'listed', 'counted', 'fits', 'check_size', 'read_bytes', 'decode']
+           'listed', 'counted', 'find_column', 'columns_among', 'fits', 'check_size', 'read_bytes', 'decode']
 
 # %% ../../nbs/tools/50_text_files.ipynb #1c8822f4
 import bz2
@@ -14,8 +14,8 @@ import lzma
 import re
 import sys
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from io import BytesIO
@@ -43,7 +43,10 @@ class Options:
     text: Sequence[str | int] = ()
     keep: Sequence[str | int] = ()
     drop: Sequence[str | int] = ()
-    merge_labels: bool = True
+    quotes: bool | None = None
+    merge_labels: bool | None = None
+    named: Sequence[str | int] = ()
+    only_named: bool = False
     earlier: Mapping[str, Any] = field(default_factory=dict)
     features: Collection[str] = ()
     categories: Collection[str] = ()  # all that those features held
@@ -103,6 +106,30 @@ def counted(n: int, noun: str) -> str:
     """Write '1 row' or '2 rows'."""
     return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
 
+# %% ../../nbs/tools/50_text_files.ipynb #328b473b
+def find_column(wanted: str | int, names: Sequence[str], option: str) -> str:
+    """Find a column by name, by number from 1 in digits, or by Python's position."""
+    if isinstance(wanted, str):
+        alike = [n for n in names if n.casefold() == wanted.strip().casefold()]
+        if wanted in names or len(alike) == 1:
+            return wanted if wanted in names else alike[0]
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+            return names[int(wanted) - 1]
+    elif -len(names) <= wanted < len(names):
+        return names[wanted]
+    place = f"number from 1 to {len(names)}" if isinstance(wanted, str) else "position"
+    advice = f"Give a {place}, or one of {listed(names, 20)}."
+    raise ValueError(f"--{option}: there is no column {wanted!r}. {advice}")
+
+
+def columns_among(wanted: Iterable[str | int], names: Sequence[str]) -> list[str]:
+    """Find some columns, and leave it to later steps to report any that are absent."""
+    found = []
+    for column in wanted:
+        with suppress(ValueError):
+            found.append(find_column(column, names, ""))
+    return list(dict.fromkeys(found))
+
 # %% ../../nbs/tools/50_text_files.ipynb #f37dca3f
 MOST_BYTES = 100_000_000
 MOST_CELLS = 10_000_000
@@ -160,4 +187,5 @@ def decode(data: bytes, options: Options) -> tuple[str, str]:
         raise ValueError(f"Line {n} is not {encoding} text. See --encoding.") from None
     if "\0" in text:
         raise ValueError("The file is not text. Save the table as CSV or .xlsx.")
+    text = text.replace("\r\n", "\n") if "\r\r" not in text else text  # the quick way
     return re.sub(r"\r+\n?", "\n", text), encoding

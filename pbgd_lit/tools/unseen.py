@@ -11,8 +11,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ..bounds.moves import moved_from
 from ..checks.inputs import Table, is_sparse
 from ..linear.preprocessing import AutoPreprocessor
+
+# %% ../../nbs/tools/57_unseen_features.ipynb #e9bbf478
+__getattr__ = moved_from(__name__)  # for pickles and imports of earlier releases
 
 # %% ../../nbs/tools/57_unseen_features.ipynb #8018020c
 def holders(X: Table) -> Any:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
-from ..bounds.arguments import check_count, check_rate
+from ..bounds.arguments import check_count, check_rate, one_delta
 from ..bounds.certificate import Certificate
 from ..bounds.wording import ONE_ATTEMPT
 
@@ -65,7 +65,7 @@ def certify_gibbs(
         n_draws=len(rates),
         kl=kl,
         m=m,
-        delta=delta,
+        delta=one_delta(delta),
         n_candidates=n_candidates,
         assumptions=[line.format(m=int(m), fixed=fixed) for line in SAMPLED],
     )

@@ -37,6 +37,7 @@ from pbgd_lit.checks.inputs import (
     encode_labels,
     make_generator,
 )
+from ..checks.known_rows import row_digests
 from ..checks.progress import showing_progress
 from .minimising import best_weights
 from pbgd_lit.votes.scores import (
@@ -143,6 +144,7 @@ class WeightedVote(VoteOptions, BagVote):
             X = check_table(self, X, reset=True)
             self.classes_, codes = encode_labels(y, X.shape[0])
             check_method(self.method, len(self.classes_))
+            self.row_digests_ = row_digests(X)
             notes, rng = leak_notes(options, X), make_generator(self.random_state)
             self.bootstraps_ = draw_bootstraps(self.n_estimators, len(codes), rng)
             seeds = rng.integers(2**31 - 1, size=self.n_estimators).tolist()
