@@ -9,7 +9,6 @@ __all__ = ['as_times', 'as_codes', 'Cells', 'sparse_cells', 'frame_cells', 'cell
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
 from typing import Any, Self
 
 import joblib
@@ -26,9 +25,7 @@ from .inputs import Rows, Table, as_pandas, is_sparse
 def as_times(column: pd.Series) -> Floats | None:
     """Return a column of dates as seconds, or None if it holds something else."""
     if column.dtype.kind != "M":
-        first = next(
-            (cell for cell in islice(column.array, 50) if pd.notna(cell) is True), ""
-        )
+        first = next((cell for cell in column.array[:50] if pd.notna(cell) is True), "")
         if not looks_dated(str(first)):
             return None
         readings = Readings.of(column.astype(str).fillna(""))

@@ -10,9 +10,9 @@ from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
-import scipy  # which loads scipy.stats, a slow import, on first use
 
 from .cells import frame_cells
+from .chances import chance_of_so_many
 from .inputs import Mask, Rows
 from .order import TIME
 
@@ -44,14 +44,13 @@ def sign_of_choice(column: pd.Series, labelled: Mask, level: float) -> str | Non
     chosen = np.bincount(bins[labelled], minlength=len(names))
     n, m = len(bins), int(labelled.sum())
     gaps = np.abs(chosen / m - overall / n)
-    if gaps.max() < 0.001:
+    for k in np.argsort(-gaps)[: np.sum(gaps >= 0.001)]:
+        as_many = chance_of_so_many(chosen[k], n, overall[k], m)
+        as_few = chance_of_so_many(m - chosen[k], n, n - overall[k], m)
+        if min(as_many, as_few) < level / 2 / np.count_nonzero(overall):
+            break
+    else:
         return None
-    law = scipy.stats.hypergeom(n, overall, m)
-    tails = np.minimum(law.sf(chosen - 1), law.cdf(chosen))
-    unlikely = (tails < level / 2 / np.count_nonzero(overall)) & (gaps >= 0.001)
-    if not unlikely.any():
-        return None
-    k = np.where(unlikely, gaps, 0).argmax()
     return (
         f"{column.name!r} {names[k]} in {chosen[k] / m:.1%} of them, and in "
         f"{overall[k] / n:.1%} of all the rows"

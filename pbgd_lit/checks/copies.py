@@ -11,12 +11,12 @@ import re
 
 import numpy as np
 import pandas as pd
-import scipy  # which loads scipy.stats, a slow import, on first use
 from scipy.special import gammaln, softmax
 
 from ..bounds.arguments import Floats
 from ..bounds.binomial import binomial_bound
 from .cells import frame_cells, row_hashes
+from .chances import chance_of_so_many
 from .inputs import Mask, Rows
 
 # %% ../../nbs/checks/01_copies.ipynb #81b68d0a
@@ -80,7 +80,7 @@ def upsampled(values: Floats, keys: Rows, labels: Rows) -> tuple[int, int] | Non
         counts = distinct[both].sum(), repeated[both].sum(), distinct[c]
         if (
             shares[other] > shares[c] / 4
-            or scipy.stats.hypergeom.sf(repeated[c] - 1, *counts) > 1e-4
+            or chance_of_so_many(repeated[c], *counts) > 1e-4
         ):
             continue
         own = values[first[labels[first] == c]].astype(float)

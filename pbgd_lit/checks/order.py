@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy  # which loads scipy.stats, a slow import, on first use
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from ..bounds.arguments import Floats
 from ..bounds.binomial import binomial_bound
 from .cells import Cells
+from .chances import chance_of_so_many
 from .inputs import Rows
 
 # %% ../../nbs/checks/02_order.ipynb #e1357d5d
@@ -40,8 +40,9 @@ def late_errors(wrong: NDArray[np.bool_], level: float = 0.004) -> int:
     """Return how many of the last rows err too often for chance, or 0."""
     lengths = stretches(len(wrong))
     late = np.cumsum(wrong[::-1])[lengths - 1]
-    chances = np.asarray(
-        scipy.stats.hypergeom.sf(late - 1, len(wrong), wrong.sum(), lengths)
+    counts = zip(late, lengths, strict=True)
+    chances = np.array(
+        [chance_of_so_many(k, len(wrong), wrong.sum(), n) for k, n in counts]
     )
     return int(lengths[chances.argmin()]) if chances.min() < level / len(lengths) else 0
 

@@ -34,7 +34,7 @@ from pbgd_lit.checks.inputs import (
     unmasked,
 )
 from ..checks.known_rows import known_row_doubts
-from ..checks.labels import are_measurements, prediction_codes
+from ..checks.labels import prediction_codes
 from .claiming import certificate_for
 from .goals import Goal, Goals, as_goals, scored_class
 from .measures import MEASURES
@@ -89,7 +89,7 @@ def _check_same_kind(y: Labels, predicted: Labels, known: list[Hashable]) -> Non
     """Refuse labels that cannot be compared with the model's own."""
     labels = pd.unique(y).tolist()
     own = list(dict.fromkeys([*known, *pd.unique(predicted).tolist()]))
-    if are_measurements(labels):
+    if _is_continuous(y):
         raise ValueError("y must hold classes, but it holds fractions.")
     text_and_numbers = isinstance(labels[0], str) != isinstance(own[0], str)
     if (known or text_and_numbers) and not set(labels) & set(own):

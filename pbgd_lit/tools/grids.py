@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['BETWEEN', 'header_votes', 'names_target', 'has_header', 'check_one_header', 'without_titles', 'is_footnote',
-           'count_of', 'true_remarks', 'likely_remarks', 'Grid', 'names_of', 'frame_of', 'side_by_side', 'spare_names',
+           'count_of', 'true_remarks', 'likely_remarks', 'Grid', 'names_of', 'frame_of', 'arrow_frame', 'spare_names',
            'without_empty_sides', 'wrong_width', 'below_header', 'without_remarks', 'find_grid', 'read_delimited']
 
 # %% ../../nbs/tools/52_grids.ipynb #10c249d7
@@ -21,6 +21,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..checks.inputs import Rows
 from ..checks.order import TIME
 from ..checks.repeated_items import ID
 from .numbers import gap_codes, is_blank, is_number
@@ -231,18 +232,22 @@ def frame_of(lines: Any, cells: Any, header: Sequence[str]) -> pd.DataFrame:
     )
 
 
-def side_by_side(columns: Sequence[Any], n_rows: int) -> Any:
-    """Turn Arrow columns of text into rows of cells, in which equal ones are shared."""
-    cells = np.empty((n_rows, len(columns)), dtype=object, order="F")
-    for j, column in enumerate(columns):
-        if n_rows > 1000 and len(pc.unique(column[:1000])) < 500:
-            distinct = pc.unique(column)
-            cells[:, j] = np.asarray(distinct)[
-                np.asarray(pc.index_in(column, distinct))
-            ]
-        else:
+def arrow_frame(
+    lines: Rows, columns: Mapping[str, Any], options: Options
+) -> pd.DataFrame:
+    """Lay out Arrow's columns of text. Named ones stay compact."""
+    if not options.only_named:
+        cells = np.empty((len(lines), len(columns)), dtype=object, order="F")
+        for j, column in enumerate(columns.values()):
             cells[:, j] = column.to_numpy(zero_copy_only=False)
-    return cells
+        return frame_of(lines, cells, list(columns))
+    compact = {}
+    for name, column in columns.items():
+        compact[name] = text = pd.arrays.ArrowExtensionArray(column)
+        if len(pc.unique(column[:1000])) < 500:
+            codes, distinct = text.factorize()
+            compact[name] = pd.Categorical.from_codes(codes, distinct.tolist())
+    return pd.DataFrame(compact, lines).set_axis(names_of(list(columns)), axis=1)
 
 
 def spare_names(names: Sequence[str], read: Sequence[str], n_rows: int) -> list[str]:
@@ -339,7 +344,7 @@ def find_grid(lines: Lines, form: str, options: Options) -> Grid:
     if options.only_named:
         read = columns_among(options.named, names)
         spare = {name: columns[name] for name in spare_names(names, read, n)}
-    cells = frame_of(lines.numbers, side_by_side([columns[c] for c in read], n), read)
+    cells = arrow_frame(lines.numbers, {name: columns[name] for name in read}, options)
     return Grid(cells, bool(header), form, spare=spare, header=names, short=short)
 
 # %% ../../nbs/tools/52_grids.ipynb #77040850

@@ -78,7 +78,7 @@ def as_categories(values: pd.Series, distinct: bool) -> Any:
 def other_columns(grid: Grid, used: Collection[str]) -> pd.DataFrame:
     """Return the columns that were read but are not used, indexed by line."""
     columns = {
-        name: pa.array(cells, pa.string())
+        name: pa.array(cells.astype(object), pa.string())
         for name, cells in grid.cells.items()
         if name not in used
     }

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..checks.inputs import Mask
 from .columns import convert
@@ -85,10 +86,10 @@ def as_scores(cells: pd.Series, option: str, grid: Grid, options: Options) -> pd
     """Convert a column to numbers, with NaN in its gaps."""
     if options.decimal != "," and not options.missing and "semicolons" not in grid.form:
         with suppress(pa.ArrowInvalid):
-            text = pa.array(
-                cells.to_numpy(), pa.string(), mask=(cells == "").to_numpy()
+            text = pa.array(cells).cast(pa.string())
+            values = np.asarray(
+                pc.if_else(pc.equal(text, ""), None, text).cast("float64")
             )
-            values = np.asarray(text.cast(pa.float64()))
             if not np.isinf(values).any():
                 return pd.Series(values, cells.index, name=cells.name)
     columns = parse_columns(cells.to_frame(), options.missing)

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy  # which loads scipy.stats, a slow import, on first use
 
+from ..checks.chances import chance_of_so_many
 from ..checks.labels import are_measurements, folded, sort_key
 from pbgd_lit.tools.numbers import (
     NO_NUMBER,
@@ -92,12 +92,11 @@ def spelling_groups(
     cells: pd.Series, options: Options, strings: bool = False, ask: bool = True
 ) -> list[list[str]]:
     """Group a column's spellings by what they name, the commonest first in each."""
-    spellings = cells.value_counts(sort=False).sort_values(
-        ascending=False, kind="stable"
-    )
+    codes, distinct = pd.factorize(cells)
+    spellings = distinct[np.argsort(-np.bincount(codes), kind="stable")].tolist()
     if options.merge_labels is False:
-        return [[cell] for cell in spellings.index]
-    values = {cell: value_of(cell, options) for cell in spellings.index}
+        return [[cell] for cell in spellings]
+    values = {cell: value_of(cell, options) for cell in spellings}
     by_value = options.merge_labels or are_flags(list(values), options)
     groups = defaultdict(list)
     for cell, value in values.items():
@@ -208,7 +207,7 @@ def as_classes(
 def follows(label: Any, answer: Any) -> bool:
     """Tell whether two marks on the same rows agree more often than chance allows."""
     counts = len(label), label.sum(), answer.sum()
-    return bool(scipy.stats.hypergeom.sf(np.sum(label & answer) - 1, *counts) < 1e-3)
+    return chance_of_so_many(np.sum(label & answer), *counts) < 1e-3
 
 
 def check_merges(
@@ -222,7 +221,7 @@ def check_merges(
         if len(group) == 1:
             continue
         rows = labels.isin(group).to_numpy()
-        own, given = labels[rows], answers[rows]
+        own, given = labels[rows].astype(object), answers[rows].astype(object)
         value = value_of(group[0], options)
         alike = [cell for cell in given.unique() if value_of(cell, options) == value]
         own, given = own[given.isin(alike)], given[given.isin(alike)]
@@ -262,7 +261,7 @@ def read_groups(cells: pd.Series, options: Options) -> pd.Series:
     if (gaps := cells.isin(gap_codes(options.missing))).any():
         raise ValueError(f"Line {gaps.idxmax()} has no value in the --groups column.")
     codes, distinct = pd.factorize(cells)
-    spellings = pd.Series(distinct, dtype=object)
+    spellings = pd.Series(distinct.tolist(), dtype=object)
     names = spellings.map(folded).str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
     if (twice := names.duplicated(keep=False)).any():
         first = spellings[names == names[twice].iloc[0]].tolist()

@@ -23,7 +23,7 @@ import pyarrow.compute as pc
 from pyarrow.parquet import ParquetFile
 
 from . import text as limits
-from .grids import Grid, frame_of, side_by_side, spare_names
+from .grids import Grid, arrow_frame, spare_names
 from .splitting import clean, cleaned
 from .text import Options, check_size, columns_among
 
@@ -129,8 +129,8 @@ def typed_grid(
     if not options.only_named:
         blank = pa.nulls(len(lines), pa.string())
         columns, spare = {n: (spare | columns).get(n, blank) for n in names}, {}
-    texts = [as_text(column, options.decimal) for column in columns.values()]
-    cells = frame_of(lines, side_by_side(texts, len(lines)), list(columns))
+    texts = {name: as_text(c, options.decimal) for name, c in columns.items()}
+    cells = arrow_frame(lines, texts, options)
     shown = dict(zip(columns, cells, strict=True))
     strings = [shown[name] for name in columns if is_text(columns[name].type)]
     header = [shown.get(name, name) for name in names]
@@ -185,7 +185,8 @@ def read_json_lines(text: str, options: Options) -> Grid:
         raise ValueError("The file has no rows.")
 
     def read(name: str, _: int) -> pa.Array:
-        values = [field_of(row, name) for row in rows.values()]
+        find = field_of if "." in name else dict.get  # which is quicker
+        values = [find(row, name) for row in rows.values()]
         kinds = set(map(type, values))
         if kinds & {list, dict}:
             each = zip(rows, values, strict=True)
