@@ -86,10 +86,15 @@ def chance_of_reaching(stairs: Stairs, alpha: float) -> float:
 @lru_cache(maxsize=4096)
 def is_safe(n: int, alpha: float, level: float, delta: float) -> bool:
     """Tell whether testing each stair at a level keeps the chance within delta."""
-    stairs = stairs_at(n, alpha, level)
-    return (
-        len(stairs.hits) * level <= delta or chance_of_reaching(stairs, alpha) <= delta
-    )
+    misses, hits = stairs_at(n, alpha, level)
+    if len(hits) * level <= delta:
+        return True
+    return _chance(tuple(misses.tolist()), tuple(hits.tolist()), alpha) <= delta
+
+
+@lru_cache(maxsize=256)  # subgroups of about one size have the same stairs
+def _chance(misses: tuple[int, ...], hits: tuple[int, ...], alpha: float) -> float:
+    return chance_of_reaching(Stairs(np.array(misses), np.array(hits)), alpha)
 
 
 def safe_level(n: int, alpha: float, delta: float) -> float:

@@ -75,7 +75,9 @@ class Cells:
         half = len(self.values) / 2
         for j in np.flatnonzero(naming):
             filled = self.values[pd.notna(self.values[:, j]), j]
-            naming[j] = len(pd.unique(filled)) >= 0.95 * max(len(filled), half)
+            rising = (filled[1:] > filled[:-1]).all()  # quicker than counting
+            n_distinct = len(filled) if rising else len(pd.unique(filled))
+            naming[j] = n_distinct >= 0.95 * max(len(filled), half)
         return np.asarray(naming)
 
 # %% ../../nbs/checks/53_cells.ipynb #eb4059d2

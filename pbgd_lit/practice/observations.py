@@ -92,7 +92,8 @@ class Observations:
         """Return the rows that a claim on an array may count, and its divisor of δ."""
         if reads != self.debt.moved or self.setter is None:
             return self, 1
-        return replace(self.take(~self.setter), setter=None), self.debt.price
+        rows = self.take(~self.setter) if self.setter.any() else self
+        return replace(rows, setter=None), self.debt.price
 
 # %% ../../nbs/5_practice/53_observations.ipynb #2e07edfb
 def subgroup_shares(

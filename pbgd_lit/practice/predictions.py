@@ -269,10 +269,8 @@ def certify_by_threshold(
             "`predicted` (--confidence) is only for a goal of decided_error."
         )
     else:
-        label, ranked = (
-            scored_class(goals, classes, request.scores_for),
-            as_scores(scores, len(codes)),
-        )
+        label = scored_class(goals, classes, request.scores_for)
+        ranked = as_scores(scores, len(codes))
         y, request, classes = against_the_rest(y, request, label)
         goals, known = as_goals(goals, classes), sorted(classes, key=sort_key)
         below = pd.Series(pd.Categorical.from_codes(0 * codes, classes))

@@ -68,19 +68,18 @@ class Scan:
 # %% ../../nbs/5_practice/57_thresholds.ipynb #61157107
 def passing(scan: Scan, thresholds: Floats) -> Mask:
     """Mark the rising thresholds that pass; for a recall on too few rows, miss none."""
-    # The counts change only where a threshold passes one of this scan's own scores.
-    changes = [
-        np.searchsorted(thresholds, s, "right") for s in (scan.right, scan.wrong)
-    ]
-    starts = np.unique(np.concatenate([[0], *changes]))
-    starts = starts[starts < len(thresholds)]
-    hits, misses = scan.counts(thresholds[starts])
     if scan.goal.measure == "recall":
-        passes = hits >= hits_needed(
-            len(scan.right), float(scan.goal.target), scan.delta
-        )
-    else:
-        passes = stairs_at(scan.n, scan.alpha, scan.level).admit(hits, misses)
+        needed = hits_needed(len(scan.right), float(scan.goal.target), scan.delta)
+        if needed == 0:
+            return np.ones(len(thresholds), dtype=bool)
+        if scan.below:
+            return np.asarray(thresholds > scan.right[needed - 1])
+        return np.asarray(thresholds <= scan.right[-needed])
+    # The counts change only where a threshold passes one of this scan's own scores.
+    changes = np.searchsorted(thresholds, np.r_[scan.right, scan.wrong], "right")
+    starts = np.flatnonzero(np.bincount(np.r_[0, changes])[: len(thresholds)])
+    hits, misses = scan.counts(thresholds[starts])
+    passes = stairs_at(scan.n, scan.alpha, scan.level).admit(hits, misses)
     return np.repeat(passes, np.diff(starts, append=len(thresholds)))
 
 # %% ../../nbs/5_practice/57_thresholds.ipynb #eb4b2cd5

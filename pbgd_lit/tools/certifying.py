@@ -207,11 +207,8 @@ def certificate_of(arguments: Namespace, sheet: Sheet, model: Any) -> Certificat
         found = from_columns(arguments, sheet, columns, request, others)
         if groups is None:
             doubts = repeat_doubts_in(used[labelled], others, labels)
-            notes = (
-                []
-                if doubts or others.empty
-                else signs_of_related_rows(others, others[[]])
-            )
+            if not doubts and not others.empty:
+                notes = signs_of_related_rows(others, others[[]])
     else:
         found = from_model(model, sheet, request)
         if not labelled.all():

@@ -53,11 +53,9 @@ def as_plain(column: Any) -> Any:
         plain = values.to_numpy(dtype=float, na_value=np.nan)
     else:
         plain = as_categories(values, distinct=codes is not None)
-    return (
-        plain
-        if codes is None
-        else pd.api.extensions.take(plain, codes, allow_fill=True)
-    )
+    if codes is None:
+        return plain
+    return pd.api.extensions.take(plain, codes, allow_fill=True)
 
 
 def as_categories(values: pd.Series, distinct: bool) -> Any:

@@ -127,10 +127,8 @@ def load_sheet(path: FilePath, source: str, options: Options, of_class: bool) ->
     check_rows(grid, target, str(outputs.name), options)
     answers = outputs.unique().tolist() if source == "predicted" else []
     check_gap_codes(target, answers, options)
-    labels, strings = (
-        target[labelled := has_label(target, options)],
-        target.name in grid.strings,
-    )
+    labelled, strings = has_label(target, options), target.name in grid.strings
+    labels = target[labelled]
     spelt = classes_spelt(labels, options, strings, ask=of_class or not answers)
     if answers and len(set(spelt.values())) < len(spelt):
         check_merges(labels, outputs[labelled], options, strings)
@@ -192,10 +190,8 @@ def load_sheet_for(
     if options.missing is None and set(spelt) & set(gap_codes(None)):
         options = replace(options, missing=sorted(set(gap_codes(None)) - set(spelt)))
     check_gap_codes(cells, [], options)
-    labels, strings = (
-        cells[labelled := has_label(cells, options)],
-        cells.name in grid.strings,
-    )
+    labelled, strings = has_label(cells, options), cells.name in grid.strings
+    labels = cells[labelled]
     if not set(labels.unique()) <= set(spelt):
         own = classes_spelt(labels, options, strings)
         labels = recoded(labels, {c: c if c in spelt else str(own[c]) for c in own})

@@ -187,5 +187,7 @@ def decode(data: bytes, options: Options) -> tuple[str, str]:
         raise ValueError(f"Line {n} is not {encoding} text. See --encoding.") from None
     if "\0" in text:
         raise ValueError("The file is not text. Save the table as CSV or .xlsx.")
-    text = text.replace("\r\n", "\n") if "\r\r" not in text else text  # the quick way
-    return re.sub(r"\r+\n?", "\n", text), encoding
+    if "\r" in text:
+        text = re.sub(r"\r+\n?", "\n", text) if "\r\r" in text else text
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text, encoding

@@ -122,9 +122,8 @@ def typed_grid(
     for name in others:
         with suppress(ValueError):
             column = read(name, room)
-            if (
-                size := column.nbytes if options.only_named else text_size(column)
-            ) <= room:
+            size = column.nbytes if options.only_named else text_size(column)
+            if size <= room:
                 spare[name], room = column, room - size
     if not options.only_named:
         blank = pa.nulls(len(lines), pa.string())
@@ -211,11 +210,8 @@ def part_of(column: Any, steps: Sequence[str], name: str) -> pa.Array:
         if pa.types.is_struct(column.type) and column.type.get_field_index(step) >= 0:
             column = pc.struct_field(column, [step])
         elif hasattr(column, "offsets") and step.isdecimal():
-            starts, ends = (
-                np.asarray(column.offsets[:-1]),
-                np.asarray(column.offsets[1:]),
-            )
-            places = starts + int(step)
+            offsets = np.asarray(column.offsets)
+            places, ends = offsets[:-1] + int(step), offsets[1:]
             column = column.values.take(pa.array(places, mask=places >= ends))
         else:
             raise ValueError(f"The file has no field {name!r}.")
@@ -243,11 +239,7 @@ def parquet_grid(source: Any, options: Options) -> Grid:
     every = Counter(schema.names)
 
     def read(name: str, room: int) -> pa.Array:
-        top = (
-            name
-            if name in every
-            else max((n for n in every if name.startswith(f"{n}.")), key=len)
-        )
+        top = max((n for n in every if f"{name}.".startswith(f"{n}.")), key=len)
         if every[top] > 1:
             raise ValueError(f"{every[top]} columns are called {top!r}. Rename them.")
         steps = name[len(top) :].split(".")[1:]
