@@ -18,7 +18,7 @@ from scipy.special import ndtr
 
 from .squared import Terms, squared_terms
 from ..bounds.arguments import Floats, check_choice
-from ..checks.inputs import Mask
+from ..checks.inputs import Mask, check_pairing, unmasked
 
 Codes = NDArray[np.integer[Any]]  # labels, as positions in the list of classes
 Loss = Literal["zero_one", "squared"]
@@ -102,7 +102,8 @@ class Decomposition:
 # %% ../../nbs/3_bagging/50_decomposing.ipynb #049b7166
 def shared_codes(**arrays: Any) -> list[Codes]:
     """Encode the labels of several arrays together, refusing any that cannot match."""
-    labels = {name: np.asarray(values) for name, values in arrays.items()}
+    check_pairing(**arrays)
+    labels = {name: np.asarray(unmasked(values)) for name, values in arrays.items()}
     codes, classes, is_text = [], dict[Any, int](), set[bool]()
     for name, values in labels.items():
         positions, distinct = pd.factorize(values.ravel())

@@ -56,36 +56,35 @@ def sign_of_choice(column: pd.Series, labelled: Mask, level: float) -> str | Non
         f"{overall[k] / n:.1%} of all the rows"
     )
 
-# %% ../../nbs/checks/08_chosen_rows.ipynb #2dd2af26
-def telling_columns(others: pd.DataFrame, labelled: Mask) -> list[Hashable]:
-    """Name the columns in which the labelled rows should look like the rest."""
-    cells, names = frame_cells(others), []
-    for j, name in enumerate(cells.names):
-        if cells.naming[j] or j in cells.dates or TIME.search(str(name)):
-            continue
-        ours, rest = (
-            pd.unique(cells.values[rows, j]) for rows in (labelled, ~labelled)
-        )
-        if len(rest) > 50 or (len(rest) > 1 and np.isin(ours, rest).any()):
-            names.append(name)
-    return names
-
 # %% ../../nbs/checks/08_chosen_rows.ipynb #ecad8d84
+def telling_columns(others: pd.DataFrame) -> list[Hashable]:
+    """Name the columns that are neither ids nor times."""
+    cells = frame_cells(others)
+    return [
+        name
+        for j, name in enumerate(cells.names)
+        if not (cells.naming[j] or j in cells.dates or TIME.search(str(name)))
+    ]
+
+
 def choice_doubts(
     used: pd.DataFrame, others: pd.DataFrame, labelled: Mask
 ) -> list[str]:
     """Say so if the rows that have a label are unlike those that have none."""
     if labelled.all():
         return []
-    columns = [column for _, column in used.items() if column[~labelled].notna().any()]
-    columns += [others[name] for name in telling_columns(others, labelled)]
+    every = [*used.items(), *others[telling_columns(others)].items()]
+    columns = [column for _, column in every if column[~labelled].notna().any()]
     for column in columns:
         if sign := sign_of_choice(column, labelled, 0.004 / len(columns)):
-            return [
+            doubt = (
                 f"The {labelled.sum():,} labelled rows are unlike the rest: {sign}. "
                 "The bounds need rows that were picked at random. Label such a sample, "
                 "or remove the rows that the guarantee is not meant to cover."
-            ]
+            )
+            if column.name not in used:
+                doubt += " If that column only records the labelling, --ignore it."
+            return [doubt]
     return []
 
 # %% ../../nbs/checks/08_chosen_rows.ipynb #d595e314

@@ -53,7 +53,8 @@ def compiled(function: Function) -> Function:
                 except OSError:  # a full disk, or another user's files
                     if signature not in loop.overloads:  # it failed in reading
                         uncached: Any = njit(**options)(function)
-                        loop.add_overload(uncached.get_compile_result(signature))
+                        uncached.compile(signature)
+                        loop.add_overload(*uncached.overloads.values())
                     return load_or_compile(signature)
 
         loop.compile = despite_damage

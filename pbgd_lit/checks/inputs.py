@@ -80,7 +80,7 @@ def as_dense(X: Table) -> Any:
 # %% ../../nbs/checks/50_inputs.ipynb #3808bbab
 def unmasked(values: Any) -> Any:
     """Turn the masked entries of a masked array into gaps."""
-    if not np.ma.is_masked(values):
+    if not (isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)):
         return values
     kind = values.dtype if values.dtype.kind == "f" else object
     return values.astype(kind).filled(np.nan)
@@ -262,11 +262,15 @@ def check_pairing(**columns: Any) -> None:
         if len(index) != len(its_index) or index.equals(its_index):
             continue
         own, its = index.to_flat_index(), its_index.to_flat_index()
-        if own.isin(its).all() and its.isin(own).all():
+        shared = min(own.isin(its).mean(), its.isin(own).mean())
+        # Any large sample of a table shares most labels with one numbered from 0.
+        numbered = any(i.equals(pd.RangeIndex(len(i))) for i in (own, its))
+        in_order = own[own.isin(its)].equals(its[its.isin(own)])  # shifted, at most
+        if shared >= (0.99 if numbered else 0.9) and not in_order:
             raise ValueError(
                 f"The indexes of {name} and {other} hold the same labels in another "
-                f"order. To pair the rows by index, give {other}.loc[{name}.index]; "
-                f"to pair them by position, {other}.to_numpy()."
+                f"order. If their rows match by position, give {other}.to_numpy(); if "
+                f"by index, {other}.loc[{name}.index]."
             )
 
 # %% ../../nbs/checks/50_inputs.ipynb #2d39a0ba

@@ -22,7 +22,7 @@ def column(name: str, values: Any, n: int | None = None) -> Labels:
     """Return one value a row, or say that the shape is wrong."""
     if values is None or np.isscalar(values):
         raise TypeError(f"{name} must have one value for each row; got {values!r}.")
-    if hasattr(values, "null_count") and hasattr(values, "__len__"):
+    if not isinstance(values, list | tuple | np.ndarray):
         values = _with_every_digit(values)
     listed = isinstance(values, list | tuple)  # NumPy would turn [1, "no"] into text
     array = np.asarray(unmasked(values), dtype=object if listed else None)
@@ -38,11 +38,16 @@ def column(name: str, values: Any, n: int | None = None) -> Labels:
 
 
 def _with_every_digit(values: Any) -> Any:
-    """Keep NumPy from making floats of a polars or Arrow column of long integers."""
+    """Keep NumPy from making floats of a column of long integers that has gaps."""
     array = np.asarray(values)
-    if array.ndim > 1 or array.dtype.kind != "f" or not (abs(array) >= 2**53).any():
+    if array.dtype.kind != "f" or not (abs(array) >= 2**53).any():
         return array
-    return values.to_pylist() if hasattr(values, "to_pylist") else values.to_list()
+    if isinstance(values, pd.Series | pd.DataFrame | pd.api.extensions.ExtensionArray):
+        return values.astype(object)
+    if hasattr(values, "rows"):  # a polars frame
+        return values.rows()
+    lists = (name for name in ("to_pylist", "to_list") if hasattr(values, name))
+    return getattr(values, next(lists, "__array__"))()
 
 # %% ../../nbs/checks/06_labels.ipynb #05fe6bbf
 def coded(name: str, values: Any, n: int | None = None) -> tuple[Rows, list[Any]]:

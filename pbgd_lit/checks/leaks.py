@@ -121,11 +121,16 @@ def _hashes(rows: Table) -> NDArray[Any]:
     return np.asarray(rows @ np.random.default_rng(0).normal(size=rows.shape[1]))
 
 
-def are_among(support: Table, X: Table) -> bool:
-    """Tell whether more of a model's stored rows are in X than chance allows."""
+def are_among(support: Table, X: Table, once: bool = False) -> bool:
+    """Tell whether more of a model's stored rows are in X than chance allows.
+
+    They may be X's commonest rows. With `once`, most must be found there only once.
+    """
     old, new = np.unique(_hashes(support)), pd.Series(_hashes(X))
-    chance = min(new.duplicated(keep=False).mean() + 0.05, 1)
-    return bool(bdtrc(np.isin(old, new).sum() - 1, len(old), chance) < 1e-6)
+    found, common = np.isin(old, new).sum(), new.duplicated(keep=False)
+    if once and np.isin(old, new[common]).sum() > found / 5:
+        return False
+    return bool(bdtrc(found - 1, len(old), min(common.mean() + 0.05, 1)) < 1e-6)
 
 # %% ../../nbs/checks/03_leaks.ipynb #5f0063e3
 def refits_alike(model: Any, X: Table, y: Labels) -> bool:

@@ -249,4 +249,6 @@ def certificate_for(
             *remarks(seen),
         ],
     )
-    return doubted(certificate, gap_doubts(seen, goals, delta, choice))
+    return doubted(
+        certificate, [*choice.doubts, *gap_doubts(seen, goals, delta, choice)]
+    )

@@ -29,6 +29,7 @@ from pbgd_lit.practice.requests import (
     as_decisions,
     as_scores,
     observe,
+    redrawn,
     with_scores,
     with_units,
 )
@@ -75,7 +76,8 @@ def certify_as_given(
     seen = replace(observe(y, predicted, request, known), n_known=0)
     n, goals = len(seen.y), as_goals(request.goal, seen.classes)
     if decided is not None:
-        seen = replace(seen, decided=as_decisions(decided, n))
+        marks = as_decisions(decided, n)
+        seen = replace(redrawn(seen, marks), decided=marks)
     if scores is not None:
         scored = scored_class(goals, seen.classes, request.scores_for)
         seen = with_scores(seen, as_scores(scores, n), scored)
@@ -193,7 +195,7 @@ def certify_outcomes(
     seen = Observations(
         classes=[], n_known=0, y=np.zeros_like(outcomes), predicted=outcomes, old=old
     )
-    seen, goals = with_units(seen, request, None), as_goals(request.goal, [])
+    seen, goals = with_units(seen, request), as_goals(request.goal, [])
     return in_their_order(
         certificate_for(seen, goals, one_delta(request.delta)), seen, others
     )
@@ -238,7 +240,7 @@ def abstaining_rows(
     classes, codes = label_codes(y)
     values = as_scores(scores, len(codes))
     if predicted is not None:
-        return observe(y, predicted, request, scores=values), values, []
+        return redrawn(observe(y, predicted, request), values), values, []
     classes = with_scored_class(classes, request.scores_for)
     label = scored_class([], classes, request.scores_for)
     predicted, confidence = likelier_class(column("scores", scores), classes, label)
@@ -246,7 +248,7 @@ def abstaining_rows(
         f"It predicts {label} where the score p is at least 0.5, and its confidence "
         "is max(p, 1 - p)."
     )
-    seen = replace(observe(y, predicted, request, classes, values), n_known=0)
+    seen = replace(observe(y, predicted, request, classes), n_known=0)
     return with_scores(seen, values, label), confidence, [rule]
 
 # %% ../../nbs/5_practice/60_predictions.ipynb #89af5dc9
@@ -274,7 +276,7 @@ def certify_by_threshold(
         y, request, classes = against_the_rest(y, request, label)
         goals, known = as_goals(goals, classes), sorted(classes, key=sort_key)
         below = pd.Series(pd.Categorical.from_codes(0 * codes, classes))
-        seen = with_scores(observe(y, below, request, known, ranked), ranked, label)
+        seen = with_scores(observe(y, below, request, known), ranked, label)
     if not (chosen_for := steering(goals, classes, label)):
         raise ValueError(
             "A threshold is chosen for a goal of recall, precision or decided_error. "

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Costs', 'MOST_SUBGROUPS', 'BY_OR_GROUPS', 'Request', 'as_scores', 'as_decisions', 'as_subgroups', 'swap_notes',
-           'costed_answers', 'cost_table', 'with_units', 'observe', 'with_scores']
+           'costed_answers', 'cost_table', 'redrawn', 'with_units', 'observe', 'with_scores']
 
 # %% ../../nbs/5_practice/58_requests.ipynb #c8dd8421
 import warnings
@@ -153,9 +153,17 @@ def cost_table(costs: Costs, classes: list[Hashable]) -> dict[str, Any]:
     return {"costs": table, "cost_range": (float(values.min()), float(values.max()))}
 
 # %% ../../nbs/5_practice/58_requests.ipynb #14695b4a
-def with_units(
-    seen: Observations, request: Request, scores: Floats | None
-) -> Observations:
+def redrawn(seen: Observations, values: Floats | Mask) -> Observations:
+    """Draw a row from each group again, with more of what is known in the seed."""
+    if seen.groups is None or seen.drawn is None:
+        return seen
+    # Only their order is used, so that the last digits of a score change nothing.
+    rng = generator_for(0, seen.drawn, np.argsort(values, kind="stable"))
+    drawn = np.isin(np.arange(len(values)), one_row_each(seen.groups, rng))
+    return replace(seen, drawn=drawn)
+
+
+def with_units(seen: Observations, request: Request) -> Observations:
     """Add the subgroups, the groups, and one row drawn from each group."""
     n = len(seen.y)
     if request.by is not None:
@@ -166,8 +174,7 @@ def with_units(
         # Numbered by first appearance, so that how a class is spelt changes nothing.
         given = seen.y, seen.predicted, seen.old, seen.by
         rows = (pd.factorize(values)[0] for values in given if values is not None)
-        ranks = () if scores is None else (np.argsort(scores, kind="stable"),)
-        rng = generator_for(request.random_state, groups, *rows, *ranks)
+        rng = generator_for(request.random_state, groups, *rows)
         drawn = np.isin(np.arange(n), one_row_each(groups, rng))
         seen = replace(seen, groups=groups, drawn=drawn)
     return replace(seen, notes=(*seen.notes, *swap_notes(seen)))
@@ -178,12 +185,8 @@ def observe(
     predicted: ArrayLike,
     request: Request,
     known: Sequence[Hashable] = (),
-    scores: Floats | None = None,
 ) -> Observations:
-    """Check the rows and the request, and put them in numbers.
-
-    Any scores only help to seed the draw from each group.
-    """
+    """Check the rows and the request, and put them in numbers."""
     classes, labels = label_codes(y, known)
     n, parts = len(labels), cost_table(request.costs, classes)
     name = "predicted" if request.old is None else "new"
@@ -201,11 +204,12 @@ def observe(
         notes=tuple(notes),
         **parts,
     )
-    return with_units(seen, request, scores)
+    return with_units(seen, request)
 
 # %% ../../nbs/5_practice/58_requests.ipynb #556d1503
 def with_scores(seen: Observations, scores: Floats, label: Hashable) -> Observations:
     """Add one class's scores, which are its probabilities too if they can be."""
     scored = seen.classes.index(label)
     chances = scores if 0 <= scores.min() <= scores.max() <= 1 else None
+    seen = redrawn(seen, scores)
     return replace(seen, scores=scores, probabilities=chances, scored=scored)

@@ -57,7 +57,7 @@ from pbgd_lit.tools.spellings import (
     read_groups,
     read_subgroups,
 )
-from .text import taking_notes
+from .text import find_column, taking_notes
 
 # %% ../../nbs/tools/66_certify_command.ipynb #395341ec
 COLUMNS = "correct", "predicted", "scores", "confidence", "against", "by", "groups"
@@ -66,7 +66,9 @@ COLUMNS = "correct", "predicted", "scores", "confidence", "against", "by", "grou
 def sheet_of(arguments: Namespace, model: Any) -> Sheet:
     """Read the file, given the model if there is one."""
     given = {o: name for o in COLUMNS if (name := getattr(arguments, o)) is not None}
-    options = replace(reading_options(arguments), named=[*given.values()])
+    options = replace(
+        reading_options(arguments), named=[*given.values()], for_verdict=True
+    )
     if model is not None:
         return load_sheet_for(model, arguments.file, arguments.target, options)
     if "correct" in given:
@@ -217,7 +219,12 @@ def certificate_of(arguments: Namespace, sheet: Sheet, model: Any) -> Certificat
             features = getattr(model, "feature_names_in_", others.columns)
             names = [name for name in others if name not in features or ID.search(name)]
             doubts = item_doubts(others[names], labels)
-    doubts += choice_doubts(used, every_other, labelled)
+    every_name = [*dict.fromkeys([*sheet.grid.names, *every_other])]
+    ignored = [
+        find_column(name, every_name, "ignore") for name in arguments.ignore or ()
+    ]
+    compared = every_other.drop(columns=ignored, errors="ignore")
+    doubts += choice_doubts(used, compared, labelled)
     assumed = [READ_AS_MEANT] if labelled.all() else [READ_AS_MEANT, LABELLED_ROWS]
     return replace(
         found,

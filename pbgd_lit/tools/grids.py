@@ -4,14 +4,15 @@
 
 # %% auto #0
 __all__ = ['BETWEEN', 'header_votes', 'names_target', 'has_header', 'check_one_header', 'without_titles', 'is_footnote',
-           'count_of', 'true_remarks', 'likely_remarks', 'Grid', 'names_of', 'frame_of', 'arrow_frame', 'spare_names',
-           'without_empty_sides', 'wrong_width', 'below_header', 'without_remarks', 'find_grid', 'read_delimited']
+           'count_of', 'parts_of', 'true_remarks', 'likely_remarks', 'Grid', 'names_of', 'frame_of', 'arrow_frame',
+           'spare_names', 'without_empty_sides', 'wrong_width', 'check_other_headers', 'below_header',
+           'without_remarks', 'find_grid', 'read_delimited']
 
 # %% ../../nbs/tools/52_grids.ipynb #10c249d7
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -101,6 +102,8 @@ def check_one_header(rows: list[Row], options: Options) -> None:
     lines = []
     for j, row in enumerate(rows[:4]):
         numeric, categorical = header_votes(rows[j : j + 2000], options)
+        if sum(other.cells == row.cells for other in rows) > max(2, len(rows) / 100):
+            break  # an ordinary row
         enough = len(categorical) > 2 and len(rows) > 20 and not options.features
         if not (all(numeric + categorical) and (len(numeric) > 1 or enough)):
             break
@@ -147,12 +150,20 @@ def count_of(cell: str, column: Any) -> int:
     return int(pc.sum(pc.equal(column, cell), min_count=0).as_py())
 
 # %% ../../nbs/tools/52_grids.ipynb #0f7f20e6
-def true_remarks(rows: list[Row], lines: Lines, target: int | None) -> list[Row]:
+def parts_of(row: Row) -> set[str]:
+    """Return a row's cells, and what they would be with another separator."""
+    parts = (part for cell in row.cells for part in re.split(r"[\t;|,]", cell))
+    return {*row.cells, *map(clean, parts)} - {""}
+
+
+def true_remarks(
+    rows: list[Row], lines: Lines, target: int | None, for_verdict: bool
+) -> list[Row]:
     """Keep those of some likely remarks that could not be rows of a table."""
     if not rows:
         return []
     table = lines.without([row.line for row in rows]).table
-    cells = pa.array({cell for row in rows for cell in row.cells if cell}, pa.string())
+    cells = pa.array(set().union(*map(parts_of, rows)), pa.string())
     held = set()
     for column in table.columns[:50]:
         held.update(cells.filter(pc.is_in(cells, pc.unique(column))).to_pylist())
@@ -163,28 +174,34 @@ def true_remarks(rows: list[Row], lines: Lines, target: int | None) -> list[Row]
     times = Counter(tuple(row.cells) for row in rows)
 
     def is_remark(row: Row) -> bool:
+        first = next(filter(None, row.cells))
         label = "" if target is None else "".join(row.cells[target : target + 1])
-        if re.fullmatch(r"(grand )?totals?:?", next(filter(None, row.cells)), re.I):
+        if re.fullmatch(r"(grand )?totals?:?", first, re.I):
             return not (label and label in labels)
-        if held.intersection(row.cells):
+        if held.intersection(parts_of(row) if for_verdict else row.cells):
             return False
-        if row.cells[0].startswith("# "):
-            return True
-        if label and (varied or " " not in label):
+        if label and " " not in label:
             return False
-        return times[tuple(row.cells)] == 1
+        if for_verdict and (" " not in first or re.fullmatch(r"# \d+", first)):
+            return False
+        if first.startswith("#"):
+            return first.startswith("# ") or not (label and varied)
+        return times[tuple(row.cells)] == 1 and not (label and varied)
 
     return list(filter(is_remark, rows))
 
 
 def likely_remarks(lines: Lines, options: Options) -> list[Row]:
     """Return the lines that have the shape of comments, footnotes or totals."""
-    found = [row for row in lines.odd if row.cells[0].startswith("#")]
+    comments = [row for row in lines.odd if row.cells[0].startswith("#")]
     others = (row for row in lines.odd if not row.cells[0].startswith("#"))
-    tail = sorted([*lines.rows(slice(-20, None)), *others])
+    tail, footnotes = sorted([*lines.rows(slice(-20, None)), *others]), []
     while len(tail) > 1 and is_footnote(tail[-1], lines.table, options):
-        found.append(tail.pop())
-    return found
+        footnotes.append(tail.pop())
+    if options.for_verdict and len(footnotes) > 4:
+        set_off = footnotes[-1].line > tail[-1].line + 1
+        footnotes = footnotes if set_off and len(footnotes) < 20 else []
+    return comments + footnotes
 
 # %% ../../nbs/tools/52_grids.ipynb #7a70d8e7
 @dataclass(frozen=True, eq=False)
@@ -203,6 +220,7 @@ class Grid:
     spare: Mapping[str, Any] = field(default_factory=dict)
     header: Sequence[str] = ()  # the names of all columns, if some are not cells
     short: Sequence[Row] = ()  # rows that were filled out with empty cells
+    last_line: int = 0  # of delimited text, even if its cells are empty
 
     @property
     def names(self) -> list[str]:
@@ -276,9 +294,28 @@ def without_empty_sides(lines: Lines) -> Lines:
 def wrong_width(row: Row, width: int) -> ValueError:
     """Make the error for a row with too many cells, or too few."""
     return ValueError(
-        f"Line {row.line} has {counted(len(row.cells), 'cell')}, and most have "
-        f"{width}. Mend it, or check --separator and --skip-rows."
+        f"Line {row.line} has {counted(len(row.cells), 'cell')}, and the table has "
+        f"{width} columns. Mend it, or check --separator and --skip-rows."
     )
+
+# %% ../../nbs/tools/52_grids.ipynb #a88e16cc
+def check_other_headers(
+    lines: Lines, header: list[str], titles: list[Row], options: Options
+) -> None:
+    """Refuse a line that has the header's names, in other places."""
+    if len(header) < 2 or any(map(is_number, header)):
+        return
+    names = set(header) - {""}
+    above = titles if options.for_verdict else []
+    found = [row for row in above if len(names.intersection(row.cells)) > 1]
+    first = pc.is_in(lines.table.column(0), pa.array(names, pa.string()))
+    alike = lines.take(np.flatnonzero(first)[:1000]).rows(slice(None))
+    found += [row for row in alike if sorted(row.cells) == sorted(header)]
+    if found:
+        raise ValueError(
+            f"Line {found[0].line} is another header, with other columns. Give every "
+            "part of the file the same ones, or pass over the first with --skip-rows."
+        )
 
 # %% ../../nbs/tools/52_grids.ipynb #84349ba3
 def below_header(lines: Lines, options: Options) -> tuple[Lines, list[str], list[Row]]:
@@ -315,7 +352,8 @@ def without_remarks(
     target = next(map(names.index, columns_among(options.named[:1], names)), None)
     # With no header to mark the table's start, a title could be a short first row.
     doubtful = [] if header else [row for row in titles if len(row.cells) != width]
-    remarks = true_remarks([*doubtful, *likely_remarks(lines, options)], lines, target)
+    likely = [*doubtful, *likely_remarks(lines, options)]
+    remarks = true_remarks(likely, lines, target, options.for_verdict)
     skipped = {row.line for row in titles} - {row.line for row in doubtful}
     if skipped := skipped | {row.line for row in remarks}:
         what = f"{counted(len(skipped), 'line')} of titles, remarks or totals"
@@ -329,6 +367,7 @@ def find_grid(lines: Lines, form: str, options: Options) -> Grid:
     if not len((lines := without_empty_sides(lines)).numbers):
         raise ValueError("The file has no rows.")
     lines, header, titles = below_header(lines, options)
+    check_other_headers(lines, header, titles, options)
     lines = without_remarks(lines, header, titles, options)
     width, short = lines.table.num_columns, lines.odd
     for row in short:
@@ -361,7 +400,11 @@ def read_delimited(text: str, options: Options) -> Grid:
         separator = "\t"  # one column, whose commas are decimal
     marks = filter(None, [options.earlier.get("separator"), *BETWEEN])  # ties go first
     score = partial(separator_score, text[:1_000_000], quotes=quotes)
-    separator = separator or max(marks, key=score)
+    if not separator:
+        separator = max(marks, key=score)
+        # Tabs are white space too, and a title's words may fill a row by chance.
+        if separator == " " and score("\t") > 0.9 * score(" "):
+            separator = "\t"
     between = 0 if separator == " " or options.only_named else text.count(separator)
     check_size(n_cells=text.count("\n") + between)
     rows = first_rows(text, separator, quotes, 2000)
@@ -371,4 +414,6 @@ def read_delimited(text: str, options: Options) -> Grid:
         width = max(width, len(next(headers, [])))
     form = f"text separated by {BETWEEN.get(separator, repr(separator))}"
     lines = split_text(text, separator, width, options.quotes, skip + 1)
-    return find_grid(lines, form, options)
+    ending = text[-3:]  # an editor may leave a line or two after the last
+    last_line = skip + 1 + text.count("\n") - (len(ending) - len(ending.rstrip("\n")))
+    return replace(find_grid(lines, form, options), last_line=last_line)

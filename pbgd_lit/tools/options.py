@@ -279,6 +279,12 @@ def add_certify_options(parser: ArgumentParser) -> None:
         metavar="COL",
         help="an old model's answers, or with --correct its passes, to compare with",
     )
+    add(
+        "--ignore",
+        action="append",
+        metavar="COL",
+        help="a column that only records which rows were labelled; repeatable",
+    )
     add("--confidence", metavar="COL", help="in --predicted, to choose when to abstain")
     add(
         "--scores-for",

@@ -178,17 +178,20 @@ def as_classes(
         by_value[value_of(spelling, options)].append(spelling)
     # If the classes tell 250 from 250.0, then 401.0 is not 401 either.
     strict = any(len({spelt[s] for s in group}) > 1 for group in by_value.values())
+    codes = strings or not all(is_whole(spelling, options) for spelling in spelt)
+    codes = codes and not are_flags(list(spelt), options)
     gaps, found, respelt = gap_codes(options.missing), {}, []
-    for cell in cells.unique():
+    for cell in (given := dict.fromkeys(cells.unique())):
         if cell in spelt or cell in gaps:
             found[cell] = spelt.get(cell)
             continue
         near = by_value.get(value := value_of(cell, options), [])
         same = [s for s in near if plain(s, options) == plain(cell, options)]
-        if not strict:
-            same += [
-                s for s in near if options.merge_labels or surely_same(s, cell, options)
-            ]
+        if options.merge_labels:
+            same += near
+        # Among codes, a model that says both 250 and 250.00 may mean two things.
+        elif not (strict or (codes and any(s in given for s in near))):
+            same += [s for s in near if surely_same(s, cell, options)]
         if len({spelt[spelling] for spelling in same}) == 1:
             found[cell] = spelt[same[0]]
             respelt += [cell] if isinstance(value, str) else []
@@ -236,7 +239,7 @@ WORDS = "?", "NA", "N/A", "n/a", "NULL", "null"
 
 
 def check_gap_codes(
-    labels: pd.Series, answers: Sequence[str], options: Options
+    labels: pd.Series, answers: Sequence[str], options: Options, strings: bool = False
 ) -> None:
     """Refuse to take a label for a gap, unless the user said so or it plainly is."""
     if options.missing is not None:
@@ -248,7 +251,7 @@ def check_gap_codes(
     numbers = all(isinstance(value_of(c, options), Decimal) for c in cells - codes)
     answered = set(map(folded, answers))
     for code in sorted(codes):
-        if folded(code) in answered or (code in WORDS and not numbers):
+        if folded(code) in answered or (code in WORDS and (strings or not numbers)):
             raise ValueError(
                 f"Line {(labels == code).idxmax()} has the label {code!r}, which could "
                 "be a class or a gap. Give --missing '' if it is a class, or "

@@ -206,18 +206,28 @@ def holds_rows(text: str, j: int, usual: list[Any], separator: str) -> bool:
     columns = range(len(usual))
     due = [columns[j:], *[columns] * (len(pieces) - 2), columns[: j + 1]]
     fits = [len(cells) == len(own) for cells, own in zip(pieces, due, strict=True)]
-    if not (np.mean(fits) > 0.5 or (fits[0] and fits[-1])):
+    in_prose = separator in ", "  # which is full of those two
+    if all(fits) and (len(fits) > 9 or not in_prose):
+        return True
+    if sum(fits) > 9 and np.mean(fits) > (0.9 if in_prose else 0.5):
+        return True
+    # A row may lack its last cells.
+    near = [
+        len(cells) == len(own) or 1 < len(cells) < len(own)
+        for cells, own in zip(pieces, due, strict=True)
+    ]
+    if not (np.mean(near) > 0.5 or (fits[0] and fits[-1])):
         return False
     alike = [
         usual[k](clean(cell))
-        for cells, own, fit in zip(pieces, due, fits, strict=True)
+        for cells, own, fit in zip(pieces, due, near, strict=True)
         if fit
-        for cell, k in zip(cells, own, strict=True)
+        for cell, k in zip(cells, own, strict=False)
         if k != j and usual[k]
     ]
     if alike:
         return bool(np.mean(alike) >= 0.5)
-    return sum(fits) > 2 or separator not in ", "  # prose is full of those two
+    return sum(fits) > 2 and (np.mean(fits) > 0.5 or (fits[0] and fits[-1]))
 
 
 def check_quotes(rows: list[Row], table: pa.Table, separator: str) -> None:

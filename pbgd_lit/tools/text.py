@@ -47,6 +47,7 @@ class Options:
     merge_labels: bool | None = None
     named: Sequence[str | int] = ()
     only_named: bool = False
+    for_verdict: bool = False  # so a row that is lost could hide an error
     earlier: Mapping[str, Any] = field(default_factory=dict)
     features: Collection[str] = ()
     categories: Collection[str] = ()  # all that those features held

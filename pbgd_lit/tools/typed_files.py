@@ -215,10 +215,13 @@ def part_of(column: Any, steps: Sequence[str], name: str) -> pa.Array:
             column = column.values.take(pa.array(places, mask=places >= ends))
         else:
             raise ValueError(f"The file has no field {name!r}.")
+    extended = isinstance(column.type, pa.BaseExtensionType)
+    if extended and not pa.types.is_nested(column.type.storage_type):  # a UUID, say
+        return pa.array(map(cell_text, column.to_pylist()), pa.string())
     kind = (
         column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     )
-    if pa.types.is_nested(kind) or "binary" in str(kind):
+    if extended or pa.types.is_nested(kind) or "binary" in str(kind):
         raise no_single_value("Parquet", name)
     return column
 

@@ -184,8 +184,9 @@ def test_the_draw_is_made_once_from_noise_that_nothing_else_has_read(monkeypatch
 
     monkeypatch.setattr(Gaussian, "draw", recording)
     make().fit(X, Y)
-    make(posterior="boltzmann", n_frequencies=5).fit(X[:99], 1 - Y[:99])
-    assert len(states) == 2 and states[0] == states[1]
+    make(posterior="boltzmann", n_frequencies=5).fit(X, Y)
+    make().fit(X[:99], Y[:99])
+    assert len(states) == 3 and states[0] == states[1] != states[2]
 
 
 @pytest.mark.parametrize("n_values", [2, 4, 12])

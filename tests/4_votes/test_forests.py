@@ -347,3 +347,11 @@ def test_copied_rows_withdraw_the_certificate():
     rows, y = np.repeat(X3, 3, axis=0), np.repeat(Y3, 3)
     with pytest.warns(UserWarning, match="withdrawn"):
         assert certify(forest().fit(rows, y), rows, y).doubts
+
+
+def test_a_report_does_not_call_the_tandem_loss_errors(tmp_path):
+    figures = {"empirical_risk": 0.02, "m": 300, "delta": 0.05}
+    certificate = Certificate.issue("tandem", **figures)
+    write_report(certificate, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "two voters both get wrong" in page and "Errors seen" not in page

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -70,7 +71,8 @@ def test_the_certificate_is_that_of_predict_on_unweighted_rows(class_weight):
     model = fit(class_weight=class_weight, delta=0.1)
     held = model.holdout_rows_
     assert sorted([*held, *model.train_rows_]) == list(range(120))
-    assert model.certificate_ == certify_holdout(model, X[held], y[held], 0.1)
+    again = certify_holdout(model, X[held], y[held], 0.1)
+    assert replace(model.certificate_, notes=()) == again
     assert pickle.loads(pickle.dumps(model)).certificate_.verify()
 
 
@@ -221,7 +223,7 @@ def test_bad_input_is_named(options, message):
 def test_a_frozen_part_is_named_and_copied():
     scaler = StandardScaler().fit(X + 1)
     model = fit(estimator=make_pipeline(FrozenEstimator(scaler), SVC()))
-    assert model.certificate_.notes == (FROZEN_PART,)
+    assert FROZEN_PART in model.certificate_.notes
     before = model.decision_function(X)
     scaler.fit(X * 100)
     assert np.array_equal(model.decision_function(X), before)

@@ -41,7 +41,7 @@ def upper(marks, delta):
 
 def test_the_other_claims_pay_for_the_threshold_unless_it_cannot_affect_them():
     c = certify_threshold(y, scores, RECALL)
-    rest = scores != c.threshold
+    rest = scores != scores[scores >= c.threshold].min()
     flagged, ill = scores[rest] >= c.threshold, y[rest] == 1
     assert c.risk_bound == pytest.approx(upper(flagged != ill, 0.05 / (N + 1)))
     assert c.claim("precision", 1).bound == pytest.approx(
@@ -115,9 +115,8 @@ def test_scores_are_for_the_class_that_the_goal_names():
 def test_a_goal_that_is_not_met_says_why():
     few = certify_threshold([1] * 20 + [0] * 20, np.arange(40)[::-1], RECALL)
     assert few.goal_met is False and "takes 29 rows of 1" in few.notes[0]
-    assert few.threshold == 20 and few.claim("recall").bound == pytest.approx(
-        0.05 ** (1 / 20)
-    )
+    assert 19.999 < few.threshold < 20
+    assert few.claim("recall").bound == pytest.approx(0.05 ** (1 / 20))
     assert "too weak" in certify_threshold(y, rng.random(N), PRECISION).notes[0]
     assert (
         "more rows predicted"

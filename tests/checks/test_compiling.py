@@ -43,3 +43,14 @@ def test_two_threads_may_need_the_same_loop_at_once(tmp_path, monkeypatch):
             time.sleep(0.001)
         assert (twice(2), first.result()) == (4, 2)
     assert not NOTICES
+
+
+@pytest.mark.parametrize("step", ["save_overload", "load_overload"])
+def test_a_cache_that_cannot_be_used_is_done_without(step, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(f"numba.core.caching.Cache.{step}", fail)
+    (source := tmp_path / "loop.py").write_text(LOOP)
+    assert runpy.run_path(str(source), run_name=__name__)["twice"](2) == 4

@@ -105,7 +105,7 @@ def test_files_of_every_release_still_open(stored, capsys):
 
 
 STORED_CLASSES = sorted(Path(__file__).parents[1].glob("stored/*/classes/*.skops"))
-NEWER_THAN_ANY_RELEASE = set()  # list a new class here until its release is recorded
+NEWER_THAN_ANY_RELEASE = {"PlainTree"}  # until their release is recorded
 
 
 @pytest.mark.parametrize("stored", STORED_CLASSES, ids=lambda path: path.stem)
@@ -187,7 +187,7 @@ def test_foreign_newer_and_edited_files(model, path):
         "not a pbgd_lit model": b"",
         "pickle": pickle.dumps(model),
         "archive is not a pbgd_lit": skops.io.dumps(PRIOR),
-        "version 3.*upgrade": with_manifest(model, 3),
+        "version 4.*upgrade": with_manifest(model, 4),
     }
     model.certificate_ = replace(model.certificate_, risk_bound=0.01)
     refusals["does not follow"] = with_manifest(model, 1)

@@ -231,7 +231,7 @@ def test_sparse_rows_stay_sparse_and_fit(run):
 
 
 def test_too_many_rows_are_refused_before_they_are_parsed(read, monkeypatch):
-    monkeypatch.setattr("pbgd_lit.tools.grids.gather", None)
+    monkeypatch.setattr("pbgd_lit.tools.grids.split_text", None)
     with pytest.raises(ValueError, match=r"too large.*10,000,000 cells"):
         read("a,b,y\n" + "1,2,0\n" * 4_000_000)
 

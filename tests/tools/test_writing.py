@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import matplotlib
 import pytest
 
-from pbgd_lit import load_model
+from pbgd_lit import certify_predictions, load_model, write_report
 from pbgd_lit.tools import files
 
 ROWS = "a,y\n" + "".join(f"{j * 7 % 23}.5,{j * 7 % 23 > 11}\n" for j in range(20))
@@ -53,3 +55,16 @@ def test_the_next_save_clears_the_draft_of_a_killed_one(tmp_path, monkeypatch):
     files.write_atomically(tmp_path / "model", "whole")
     assert len(list(tmp_path.glob(".*.draft"))) == 1  # the other may still be at work
     assert (tmp_path / "model").read_text() == "whole"
+
+
+def test_reports_in_several_threads_disturb_nothing(tmp_path):
+    certificate, before = (
+        certify_predictions([0, 1] * 20, [0] * 40),
+        dict(matplotlib.rcParams),
+    )
+    write_report(certificate, tmp_path / "alone.html")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write_report, [certificate] * 8, [tmp_path / "r.html"] * 8))
+    assert dict(matplotlib.rcParams) == before
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["alone.html", "r.html"]
+    assert (tmp_path / "r.html").read_bytes() == (tmp_path / "alone.html").read_bytes()
