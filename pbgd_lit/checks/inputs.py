@@ -83,7 +83,7 @@ def unmasked(values: Any) -> Any:
     if not (isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)):
         return values
     kind = values.dtype if values.dtype.kind == "f" else object
-    return values.astype(kind).filled(np.nan)
+    return np.ma.filled(values.astype(kind), np.nan)
 
 
 def _is_plain_number(cell: object) -> bool:

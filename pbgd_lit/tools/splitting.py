@@ -227,7 +227,7 @@ def holds_rows(text: str, j: int, usual: list[Any], separator: str) -> bool:
     ]
     if alike:
         return bool(np.mean(alike) >= 0.5)
-    return sum(fits) > 2 and (np.mean(fits) > 0.5 or (fits[0] and fits[-1]))
+    return sum(fits) > 2 and (2 * sum(fits) > len(fits) or (fits[0] and fits[-1]))
 
 
 def check_quotes(rows: list[Row], table: pa.Table, separator: str) -> None:

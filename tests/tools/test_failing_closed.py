@@ -1,4 +1,4 @@
-"""No guess or repair turns a fail into a pass: the gate, on files that have misled it."""
+"""No guess or repair turns a fail into a pass: the gate, on misleading files."""
 
 import json
 import shlex
