@@ -149,6 +149,8 @@ def remembering(model: Any, X: Table) -> Iterator[tuple[Any, Table]]:
     if type(model).__name__ in COMMITTEES:
         members = getattr(model, "estimators_", None)
     if members is not None and not hasattr(model, "row_digests_"):
+        if isinstance(X, pd.DataFrame) and type(model).__name__.startswith("OneVsOne"):
+            X = X.to_numpy()  # as it gives them
         for member in members[:10]:
             yield from remembering(member, X)
         return

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['BETWEEN', 'header_votes', 'names_target', 'has_header', 'check_one_header', 'without_titles', 'is_footnote',
-           'count_of', 'parts_of', 'true_remarks', 'likely_remarks', 'Grid', 'names_of', 'frame_of', 'arrow_frame',
-           'spare_names', 'without_empty_sides', 'wrong_width', 'check_other_headers', 'below_header',
-           'without_remarks', 'find_grid', 'read_delimited']
+           'count_of', 'parts_of', 'shape_of', 'could_be_item', 'true_remarks', 'likely_remarks', 'Grid', 'names_of',
+           'frame_of', 'arrow_frame', 'spare_names', 'without_empty_sides', 'wrong_width', 'renamed_headers',
+           'check_other_headers', 'below_header', 'without_remarks', 'empty_lines', 'find_grid', 'read_delimited']
 
 # %% ../../nbs/tools/52_grids.ipynb #10c249d7
 import re
@@ -156,6 +156,23 @@ def parts_of(row: Row) -> set[str]:
     return {*row.cells, *map(clean, parts)} - {""}
 
 
+def shape_of(cell: str) -> tuple[bool, bool, bool]:
+    """Tell whether a cell has a digit, has a space, and starts with a hash."""
+    return any(map(str.isdigit, cell)), " " in cell, cell.startswith("#")
+
+
+def could_be_item(row: Row, table: pa.Table) -> bool:
+    """Tell whether a line starts as an id does, or as its column's varied cells do."""
+    first = next(filter(None, row.cells))
+    if re.fullmatch(r"(# )?\S*\d\S*", first):
+        return True
+    if (j := row.cells.index(first)) >= table.num_columns:
+        return False
+    cells = set(table.column(j)[:1000].to_pylist())
+    varied = len(cells) > min(table.num_rows, 1000) / 2
+    return varied and shape_of(first) in map(shape_of, cells)
+
+
 def true_remarks(
     rows: list[Row], lines: Lines, target: int | None, for_verdict: bool
 ) -> list[Row]:
@@ -180,9 +197,11 @@ def true_remarks(
             return not (label and label in labels)
         if held.intersection(parts_of(row) if for_verdict else row.cells):
             return False
+        if not re.search(r"\w", "".join(row.cells)):  # a rule, such as -----
+            return True
         if label and " " not in label:
             return False
-        if for_verdict and (" " not in first or re.fullmatch(r"# \d+", first)):
+        if for_verdict and could_be_item(row, table):
             return False
         if first.startswith("#"):
             return first.startswith("# ") or not (label and varied)
@@ -220,7 +239,7 @@ class Grid:
     spare: Mapping[str, Any] = field(default_factory=dict)
     header: Sequence[str] = ()  # the names of all columns, if some are not cells
     short: Sequence[Row] = ()  # rows that were filled out with empty cells
-    last_line: int = 0  # of delimited text, even if its cells are empty
+    empty_lines: Sequence[int] = ()  # below the header
 
     @property
     def names(self) -> list[str]:
@@ -299,18 +318,38 @@ def wrong_width(row: Row, width: int) -> ValueError:
     )
 
 # %% ../../nbs/tools/52_grids.ipynb #a88e16cc
+def renamed_headers(lines: Lines, target: list[str]) -> list[Row]:
+    """Return lines that hold the labels' name, and nothing that their columns do."""
+    cases = str, str.lower, str.upper, str.title
+    names = pa.array({case(name) for name in target for case in cases}, pa.string())
+    columns = lines.table.columns[:20]
+    marked = np.any([pc.is_in(column, names) for column in columns], axis=0)
+
+    def is_rare(cell: str, column: Any) -> bool:
+        return not cell or (not is_number(cell) and count_of(cell, column) <= 3)
+
+    return [
+        row
+        for row in lines.take(np.flatnonzero(marked)[:3]).rows(slice(None))
+        if len(set(row.cells)) == len(row.cells)
+        and all(map(is_rare, row.cells, columns))
+    ]
+
+
 def check_other_headers(
     lines: Lines, header: list[str], titles: list[Row], options: Options
 ) -> None:
     """Refuse a line that has the header's names, in other places."""
     if len(header) < 2 or any(map(is_number, header)):
         return
-    names = set(header) - {""}
-    above = titles if options.for_verdict else []
-    found = [row for row in above if len(names.intersection(row.cells)) > 1]
-    first = pc.is_in(lines.table.column(0), pa.array(names, pa.string()))
+    names, table = set(header) - {""}, lines.table
+    first = pc.is_in(table.column(0), pa.array(header, pa.string()))
     alike = lines.take(np.flatnonzero(first)[:1000]).rows(slice(None))
-    found += [row for row in alike if sorted(row.cells) == sorted(header)]
+    found = [row for row in alike if sorted(row.cells) == sorted(header)]
+    if options.for_verdict:
+        above = (row for row in titles if not row.cells[0].startswith("# "))
+        found += [row for row in above if len(names.intersection(row.cells)) > 1]
+        found += renamed_headers(lines, columns_among(options.named[:1], header))
     if found:
         raise ValueError(
             f"Line {found[0].line} is another header, with other columns. Give every "
@@ -362,8 +401,19 @@ def without_remarks(
     return lines.without([row.line for row in remarks])._replace(odd=odd)
 
 # %% ../../nbs/tools/52_grids.ipynb #507049d7
-def find_grid(lines: Lines, form: str, options: Options) -> Grid:
+def empty_lines(
+    present: Rows, first_row: int, last_line: int, named: bool
+) -> list[int]:
+    """Return the lines that hold nothing, from the header or the first row on."""
+    start = present[present < first_row].max() if named else first_row
+    empty = np.ones(max(present.max(), last_line) + 1, dtype=bool)
+    empty[:start] = empty[present] = False
+    return list(np.flatnonzero(empty).tolist())
+
+
+def find_grid(lines: Lines, form: str, options: Options, last_line: int = 0) -> Grid:
     """Find the table among some lines."""
+    present = np.r_[lines.numbers, [row.line for row in lines.odd]].astype(int)
     if not len((lines := without_empty_sides(lines)).numbers):
         raise ValueError("The file has no rows.")
     lines, header, titles = below_header(lines, options)
@@ -384,7 +434,9 @@ def find_grid(lines: Lines, form: str, options: Options) -> Grid:
         read = columns_among(options.named, names)
         spare = {name: columns[name] for name in spare_names(names, read, n)}
     cells = arrow_frame(lines.numbers, {name: columns[name] for name in read}, options)
-    return Grid(cells, bool(header), form, spare=spare, header=names, short=short)
+    grid = Grid(cells, bool(header), form, spare=spare, header=names, short=short)
+    empty = empty_lines(present, lines.numbers[0], last_line, bool(header))
+    return replace(grid, empty_lines=empty)
 
 # %% ../../nbs/tools/52_grids.ipynb #77040850
 BETWEEN = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -410,10 +462,11 @@ def read_delimited(text: str, options: Options) -> Grid:
     rows = first_rows(text, separator, quotes, 2000)
     width = max(usual_width(rows), 1)
     if options.only_named:  # most rows may be short
-        headers = (row.cells for row in rows[:30] if names_target(row.cells, options))
-        width = max(width, len(next(headers, [])))
+        wanted = {str(name).casefold() for name in options.named}
+        headers = [c for _, c in rows[:30] if wanted <= set(map(str.casefold, c))]
+        width = max(width, len(headers[-1])) if headers else width  # after any titles
     form = f"text separated by {BETWEEN.get(separator, repr(separator))}"
     lines = split_text(text, separator, width, options.quotes, skip + 1)
     ending = text[-3:]  # an editor may leave a line or two after the last
     last_line = skip + 1 + text.count("\n") - (len(ending) - len(ending.rstrip("\n")))
-    return replace(find_grid(lines, form, options), last_line=last_line)
+    return find_grid(lines, form, options, last_line)

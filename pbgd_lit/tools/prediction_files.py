@@ -158,22 +158,14 @@ def as_outcomes(cells: pd.Series, option: str, options: Options) -> pd.Series:
 
 def check_no_empty_lines(grid: Grid) -> None:
     """Refuse empty lines among outcomes that have no id or text beside them."""
-    if grid.form in ("JSON Lines", "Parquet"):
+    if not (empty := grid.empty_lines):
         return
-    others = (
+    cells = [*grid.cells[:50].to_numpy().flat]
+    cells += [
         cell for column in grid.spare.values() for cell in column[:50].to_pylist()
-    )
-    if not {value_of(cell, Options()) for cell in others} <= {
-        "",
-        0,
-        1,
-        *PASSES,
-        *FAILURES,
-    }:
-        return
-    lines = grid.cells.index
-    every = pd.RangeIndex(lines[0], max(lines[-1], grid.last_line) + 1)
-    if len(empty := every.difference(lines)):
+    ]
+    outcomes = {0, 1, *PASSES, *FAILURES, *map(str.casefold, gap_codes(None))}
+    if {value_of(cell, Options()) for cell in cells} <= outcomes:
         raise ValueError(
             f"Line {empty[0]} has no outcome ({counted(len(empty), 'line')} in all). "
             "Write 'fail' there if it is a row, and else remove it."

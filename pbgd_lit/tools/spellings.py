@@ -54,7 +54,7 @@ def value_of(cell: str, options: Options) -> Decimal | str:
 
 def is_whole(cell: str, options: Options) -> bool:
     """Tell whether a cell is a whole number as programs write one: 7, 7.0 or true."""
-    written = r"true|false|-?(0|[1-9][0-9]*)([.,][0-9]+(e[+-][0-9]+)?)?"
+    written = r"true|false|-?(0|[1-9][0-9]*)([.,][0-9]+)?(e[+-][0-9]{2})?"
     value = value_of(cell, options)
     return (
         bool(re.fullmatch(written, plain(cell, options)))

@@ -211,9 +211,9 @@ def holds_rows(text: str, j: int, usual: list[Any], separator: str) -> bool:
         return True
     if sum(fits) > 9 and np.mean(fits) > (0.9 if in_prose else 0.5):
         return True
-    # A row may lack its last cells.
+    may_be_short = len(fits) > 9 or not in_prose  # a row may lack its last cells
     near = [
-        len(cells) == len(own) or 1 < len(cells) < len(own)
+        len(cells) == len(own) or (may_be_short and 1 < len(cells) < len(own))
         for cells, own in zip(pieces, due, strict=True)
     ]
     if not (np.mean(near) > 0.5 or (fits[0] and fits[-1])):

@@ -94,7 +94,14 @@ def test_an_answer_that_may_be_another_code_is_asked_about(gate):
 
 
 @pytest.mark.parametrize(
-    "spelling", [("0.0", "1.0"), ("false", "true"), ("FALSE", "True"), (" 0", "1 ")]
+    "spelling",
+    [
+        ("0.0", "1.0"),
+        ("false", "true"),
+        ("FALSE", "True"),
+        (" 0", "1 "),
+        ("0E+00", "1E+00"),
+    ],
 )
 def test_answers_may_spell_whole_numbers_in_their_own_way(gate, spelling):
     table = answers(0, 1)
@@ -206,6 +213,8 @@ JOINED = {
     "just one such line": lines_of(GOOD) + "last one;ill;well\n",
     "a column more": lines_of(BAD) + lines_of(GOOD.assign(ms=3)),
     "another order": lines_of(GOOD) + lines_of(BAD[["id", "answer", "truth"]]),
+    "beside an index": GOOD.to_csv() + BAD[["id", "answer", "truth"]].to_csv(),
+    "other names": lines_of(GOOD) + lines_of(BAD, header=["n", "said", "Truth"]),
     "a log of crashes": lines_of(GOOD) + "".join(f"timeout on {k}\n" for k in range(9)),
 }
 
@@ -233,17 +242,17 @@ def test_quotes_around_rows_unlike_the_others(gate):
     assert counted(gate(text, "--correct ok --no-quotes")) == (101, N + 101)
 
 
-def test_a_merged_label_is_in_all_of_its_rows(gate, run):
+def test_a_label_that_is_merged_down_its_rows_is_refused(gate, run):
     table = answers("ill", "well").sort_values("truth").assign(k=range(N))
     table.set_index(["truth", "k"]).to_excel("rows.xlsx")
-    assert counted(run(f"certify rows.xlsx {GATE} --json")) == errors_in(table)
+    assert "are merged" in refusal(run(f"certify rows.xlsx {GATE}"))
 
 
 def test_rows_on_a_second_sheet_are_not_forgotten(gate, run):
     with pd.ExcelWriter("rows.xlsx") as book:
-        GOOD.to_excel(book, sheet_name="May", index=False)
-        BAD.to_excel(book, sheet_name="June", index=False)
-    for columns in GATE, "--target 2 --predicted 3":
+        GOOD.to_excel(book, sheet_name="May")
+        BAD.to_excel(book, sheet_name="June")
+    for columns in GATE, "--target 3 --predicted 4":
         assert "--sheet" in refusal(run(f"certify rows.xlsx {columns}"))
 
 
@@ -419,10 +428,24 @@ def test_an_id_without_an_outcome_is_a_failure(gate, last, n):
     assert counted(gate("\n".join(["id,ok", *lines]), "--correct ok")) == (n, N + n)
 
 
+@pytest.mark.parametrize("item", ["What is {} plus 7?", "#{} fix a bug"])
+def test_a_question_without_an_outcome_is_a_failure(gate, item):
+    lines = ["q,ok", *(f"{item.format(k)},pass" for k in range(N))]
+    lines += [item.format(N), item.format(N + 1) + ","]
+    assert counted(gate("\n".join(lines), "--correct ok")) == (2, N + 2)
+
+
+@pytest.mark.parametrize("last", ["#", "#end", "Confidential", "-----", "Page 1 of 1"])
+def test_a_footer_is_no_row(gate, last):
+    title = "# columns: id, truth, answer, score\n"
+    assert counted(gate(title + lines_of(GOOD) + last)) == (0, N)
+
+
 @pytest.mark.parametrize("names", [["ok"], ["ok", "strict"]])
 def test_an_empty_line_among_bare_outcomes_is_asked_about(gate, names):
     table = pd.DataFrame(dict.fromkeys(names, [True] * N + [None] * 5))
     assert f"Line {N + 2} has no outcome" in refusal(gate(table, "--correct ok"))
+    assert "Line 2 has no outcome" in refusal(gate(table[::-1], "--correct ok"))
     assert counted(gate(lines_of(table[:N]) + "\n", "--correct ok")) == (0, N)
 
 
