@@ -17,7 +17,6 @@ import pandas as pd
 
 from ..bounds.certificate import Certificate
 from ..checks.chosen_rows import choice_doubts
-from ..checks.copies import signs_of_related_rows
 from ..checks.inputs import take
 from ..checks.labels import label_codes
 from ..checks.repeated_items import ID, item_doubts
@@ -34,7 +33,7 @@ from .assumptions import LABELLED_ROWS, READ_AS_MEANT
 from .describing import file_fact, laid_out
 from .files import write_atomically
 from .goal_options import class_of, costs_of, goals_of
-from .other_columns import other_columns, repeat_doubts_in
+from .other_columns import other_columns, repeat_findings
 from pbgd_lit.tools.prediction_files import (
     Sheet,
     as_outcomes,
@@ -204,13 +203,11 @@ def certificate_of(arguments: Namespace, sheet: Sheet, model: Any) -> Certificat
     used = pd.DataFrame({c.name: c for c in whole.values()}, sheet.grid.cells.index)
     groups = getattr(request.groups, "name", None)
     every_other = other_columns(sheet.grid, {*used, sheet.y.name, groups or ""})
-    others, doubts, notes = every_other[labelled], [], []
+    others, doubts, notes = every_other[labelled], list[str](), list[str]()
     if model is None:
         found = from_columns(arguments, sheet, columns, request, others)
         if groups is None:
-            doubts = repeat_doubts_in(used[labelled], others, labels)
-            if not doubts and not others.empty:
-                notes = signs_of_related_rows(others, others[[]])
+            doubts, notes = repeat_findings(used[labelled], others, labels)
     else:
         found = from_model(model, sheet, request)
         if not labelled.all():

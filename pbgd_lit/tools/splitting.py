@@ -266,7 +266,7 @@ def split_text(
 ) -> Lines:
     """Split every line. With `quotes` at None, they count unless they look stray."""
     lines = pc.split_pattern(pa.array([text]), "\n").flatten()
-    dialect = separator, width, quotes is not False
+    dialect = separator, width, quotes is not False and '"' in text
     filled = np.asarray(pc.binary_length(lines)) > 0
     plain, long = plain_lines(lines, *dialect) & filled, []
 

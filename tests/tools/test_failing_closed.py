@@ -331,6 +331,13 @@ def test_each_item_twice_is_doubted_and_groups_settle_it(gate, name, form):
     assert grouped.m == 400 and not grouped.doubts
 
 
+def test_copies_are_seen_beside_a_row_number(gate):
+    once = answers(0, 1, n=400).assign(p=np.random.default_rng(1).random(400))
+    twice = pd.concat([once, once]).assign(row=range(800))
+    assert "copies" in certificate(gate(twice)).doubts[0]
+    assert not certificate(gate(twice[:400])).doubts
+
+
 def test_a_saved_model_knows_its_rows_however_they_come_back(gate, run):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(600, 2)).round(4), columns=["a", "b"])
