@@ -314,7 +314,7 @@ def wrong_width(row: Row, width: int) -> ValueError:
     """Make the error for a row with too many cells, or too few."""
     return ValueError(
         f"Line {row.line} has {counted(len(row.cells), 'cell')}, and the table has "
-        f"{width} columns. Mend it, or check --separator and --skip-rows."
+        f"{counted(width, 'column')}. Mend it, or check --separator and --skip-rows."
     )
 
 # %% ../../nbs/tools/52_grids.ipynb #a88e16cc
