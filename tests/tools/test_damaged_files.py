@@ -67,7 +67,9 @@ def no_labels_where_wrong(table, wrong, rng):
 
 
 def stray_quotes(table, wrong, rng):
-    table.sort_values("answer", key=lambda _: wrong, kind="stable", inplace=True)
+    errors_last = np.argsort(wrong, kind="stable")
+    for name in table:
+        table[name] = table[name].iloc[errors_last].set_axis(table.index)
     table["remark"] = "fine"
     table.iloc[-wrong.sum(), table.columns.get_loc("remark")] = '"It broke'
     table.iloc[-1, table.columns.get_loc("remark")] = rng.choice(['27"', "no end"])
