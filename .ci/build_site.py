@@ -25,7 +25,7 @@ PARTS = {
     "3_bagging": "Bias and variance",
     "4_votes": "Votes",
     "5_practice": "Guarantees in practice",
-    "6_default_model": "The default model",
+    "default_model": "The default model",
     "7_evidence": "Evidence",
     "checks": "Checks",
     "tools": "Tools",
