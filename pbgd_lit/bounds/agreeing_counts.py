@@ -9,7 +9,7 @@ __all__ = ['counts_of', 'repeats_agree', 'fit_within', 'counts_agree']
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .claims import Claim
+from .claims import Claim, method_of
 
 # %% ../../nbs/1_bounds/61_agreeing_counts.ipynb #4d213014
 def counts_of(claim: Claim) -> dict[str, float]:
@@ -31,7 +31,8 @@ def repeats_agree(claims: Sequence[Claim], slack: float) -> bool:
             measure = (
                 "" if name == "hits" and claim.label is not None else claim.measure
             )
-            given[measure, claim.label, claim.subgroup, name].append(count)
+            unit = method_of(claim.method).unit
+            given[measure, claim.label, claim.subgroup, unit, name].append(count)
     return all(max(counts) - min(counts) <= slack + 1e-6 for counts in given.values())
 
 # %% ../../nbs/1_bounds/61_agreeing_counts.ipynb #06ecb6c4
@@ -42,7 +43,15 @@ def fit_within(error: Claim, claims: Sequence[Claim], slack: float) -> bool:
     parts: dict[str, dict[str | None, tuple[float, float]]] = defaultdict(dict)
     for claim in claims:
         counts = counts_of(claim)
-        if claim.measure in ("recall", "precision"):
+        if claim.measure == "improvement" and claim.method == "gaffke":
+            cells = claim.figures["cells"]
+            split = (
+                sum(n for a, _, n in cells if a < 0),
+                sum(n for a, _, n in cells if a > 0),
+            )
+        elif method_of(claim.method).of_loss:
+            continue
+        elif claim.measure in ("recall", "precision"):
             split = counts["hits"], counts["m"] - counts["hits"]
         elif claim.measure == "decided_error":
             split = counts["m"] - counts["misses"], counts["misses"]
@@ -66,8 +75,9 @@ def counts_agree(claims: Sequence[Claim], slack: float) -> bool:
         if exact and not fit_within(error, by_subgroup[subgroup], slack):
             return False
     whole = errors.pop(None)
-    # With groups, the subgroups count one row of each, and so other errors.
-    for name in ["m", "misses"] if whole.method == "test-set" else ["m"]:
+    # A group may have rows in several subgroups, and weighted rows add up otherwise.
+    added = {"test-set": ["m", "misses"], "group-gaffke": []}.get(whole.method, ["m"])
+    for name in added:
         total = sum(counts_of(error)[name] for error in errors.values())
         if errors and abs(total - counts_of(whole)[name]) > 1e-6:
             return False

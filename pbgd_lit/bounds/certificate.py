@@ -5,11 +5,14 @@
 # %% auto #0
 __all__ = ['Certificate']
 
-# %% ../../nbs/1_bounds/06_certificate.ipynb #d3318f47
-from dataclasses import dataclass, replace
+# %% ../../nbs/1_bounds/06_certificate.ipynb #b0b1705c
+from dataclasses import dataclass
 from typing import Any, Self
 
-from .claim_sets import ClaimSet, bounds_from_figures
+from .arguments import check_rate
+from .attributes import bounds_from_figures
+from .budget import CANDIDATES, Budget
+from .claim_sets import ClaimSet
 from .claims import method_of
 from .moves import moved_from
 from .storage import as_json, as_stored, read_fields
@@ -19,18 +22,20 @@ from .wording import INDEPENDENT, ONE_ATTEMPT, as_html, as_text
 __getattr__ = moved_from(__name__)  # for pickles and imports of earlier releases
 
 # %% ../../nbs/1_bounds/06_certificate.ipynb #40f84a8e
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False)
 class Certificate(ClaimSet):
     """Guarantees on a classifier, with all that is needed to check them.
 
     Attributes
     ----------
     claims : tuple of Claim
-        All that it claims: any goals, and then the error rate. Each has a `measure`, a
-        `label`, `subgroup` and `target` (or None), its `bound`, the `method` and
-        `figures` that give it, and `verify`. Claims of one `family` hold at once.
-    goal_met : bool or None
-        Whether every goal is certified, with no doubts. None if there was no goal.
+        All that it claims: any goals, and then the error rate. Claims of one `family`
+        hold at once. The verdict on several goals or subgroups holds as a whole, and
+        each of their bounds on its own.
+    refutations : tuple of Claim
+        The bounds from the other side that show a goal to be false.
+    more_rows : int or None
+        If the goal is unproven, about how many more rows like these would show it.
     threshold : float or None
         The score from which `threshold_label` is predicted or, if that is None, the
         confidence from which the model decides alone.
@@ -40,15 +45,17 @@ class Certificate(ClaimSet):
         For some other thresholds, from the lowest up: the threshold, and the hits and
         the misses among the rows that reach it. They are counts, and no guarantee.
     method : str
-        The theorem from which the bounds follow: "test-set", "group-test-set",
-        "pac-bayes", "single-draw", "gibbs-plus-variance", "sampled-gibbs",
-        "out-of-bag", "first-order", "tandem" or "c-bound".
+        The theorem from which the bounds follow: "test-set", "group-gaffke", "blocks",
+        "weighted-mean", "judged-mean", "pac-bayes", "single-draw",
+        "gibbs-plus-variance", "sampled-gibbs", "out-of-bag", "first-order", "tandem",
+        "c-bound" or, from earlier releases, "group-test-set".
     risk_bound : float
         With probability 1 - `delta`, the error rate of ``predict`` is at most this.
     gibbs_bound : float or None
         On the same event, the Gibbs classifier's error rate is at most this.
     empirical_risk : float
-        The mean loss on the counted rows; for "tandem", the mean tandem loss.
+        The mean loss on the counted rows, allowing for any strata or judge; for
+        "tandem", the mean tandem loss.
     m : int
         The number of rows, or groups, that the bound counts.
     delta : float
@@ -85,13 +92,16 @@ class Certificate(ClaimSet):
         """Compute the bounds from the other fields, and add the usual assumptions."""
         sampling = INDEPENDENT.format(unit=method_of(method).unit)
         given["assumptions"] = (sampling, *given.get("assumptions", ()), ONE_ATTEMPT)
-        draft = cls(method=method, risk_bound=1.0, **given)
-        bounds_from_figures(draft)  # refuses bad figures before they are cast
-        draft = replace(draft, **{name: as_stored(name, given[name]) for name in given})
-        return replace(draft, **bounds_from_figures(draft))
+        bounds_from_figures(given | {"method": method})  # refuses bad figures uncast
+        check_rate("baseline_error", given.get("baseline_error") or 0)
+        given = {name: as_stored(name, value) for name, value in given.items()}
+        tried = given.get("n_candidates", 1) / given.get("n_pooled", 1)
+        budget = Budget(given["delta"]).among(CANDIDATES, tried).divisions
+        given |= {"method": method, "budget": budget}
+        return cls(**given, **bounds_from_figures(given))
 
     def to_json(self) -> str:
-        """Return the certificate as JSON, in format version 2."""
+        """Return the certificate as JSON, in format version 3."""
         return as_json(self)
 
     @classmethod

@@ -16,7 +16,7 @@ from typing import Any
 
 # %% ../../nbs/1_bounds/62_moves.ipynb #1592f47c
 MOVES = {
-    "pbgd_lit.bounds.certificate": {"ClassBound": "pbgd_lit.bounds.claim_sets"},
+    "pbgd_lit.bounds.certificate": {"ClassBound": "pbgd_lit.bounds.attributes"},
     "pbgd_lit.linear.other_models": {"certify": "pbgd_lit.practice.other_models"},
     "pbgd_lit.practice.holdout": {"rows_needed": "pbgd_lit.practice.planning"},
     "pbgd_lit.practice.pooled": {"PooledKernels": "pbgd_lit.default_model.pooled"},

@@ -9,6 +9,7 @@ __all__ = ['NAMES', 'UNITS', 'percent', 'amount', 'name_of', 'bound_in_words', '
 # %% ../../nbs/1_bounds/59_phrases.ipynb #47cb2e57
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
 from .claims import Claim, method_of, observed
@@ -23,6 +24,7 @@ def percent(rate: float, rounding: Callable[[float], int] = math.ceil) -> str:
 NAMES = {
     "error": "error rate",
     "decided_error": "error when it decides",
+    "balanced_error": "balanced error",
     "decided": "share of rows decided",
     "cost": "mean cost",
     "brier": "Brier score",
@@ -45,18 +47,22 @@ def amount(
 def name_of(claim: Claim) -> str:
     """Name what a claim bounds."""
     what = NAMES.get(claim.measure, claim.measure.replace("_", " "))
-    if method_of(claim.method).unit == "groups":
+    if method_of(claim.method).unit == "groups" and claim.label is None:
         what += " per group"
     what += "" if claim.label is None else f" of {claim.label}"
     return what + ("" if claim.subgroup is None else f" in {claim.subgroup}")
 
-# %% ../../nbs/1_bounds/59_phrases.ipynb #b3630919
+# %% ../../nbs/1_bounds/59_phrases.ipynb #da3a6c66
 def bound_in_words(claim: Claim) -> str:
     """Write a bound, rounded to its safe side."""
-    upper = method_of(claim.method).upper
-    barely = claim.target is not None and abs(claim.bound - claim.target) < 1e-3
-    if barely and claim.reaches(claim.bound):  # rounding could hide that it is met
-        return amount(claim.measure, claim.target or 0.0, digits=17)
+    upper = claim.upper
+    if claim.target is not None and abs(claim.bound - claim.target) < 1e-3:
+        if claim.reverse:  # rounding could hide that the goal is refuted
+            return amount(
+                claim.measure, claim.bound, ROUND_CEILING if upper else ROUND_FLOOR, 6
+            )
+        if claim.reaches(claim.bound):  # or that it is met
+            return amount(claim.measure, claim.target, digits=17)
     if claim.measure in UNITS:
         return amount(
             claim.measure, claim.bound, ROUND_CEILING if upper else ROUND_FLOOR
@@ -65,13 +71,13 @@ def bound_in_words(claim: Claim) -> str:
 
 # %% ../../nbs/1_bounds/59_phrases.ipynb #19b845dc
 def _is(claim: Claim, value: str) -> str:
-    side = "most" if method_of(claim.method).upper else "least"
+    side = "most" if claim.upper else "least"
     return f"{name_of(claim)} is at {side} {value}"
 
 
 def failed_its_test(claim: Claim) -> bool:
     """Tell whether a threshold's test, which promises all or nothing, gave nothing."""
-    return "target" in claim.figures and claim.bound == method_of(claim.method).upper
+    return "target" in claim.figures and claim.bound == claim.upper
 
 
 def in_words(claim: Claim) -> str:
@@ -83,7 +89,8 @@ def in_words(claim: Claim) -> str:
 
 def as_goal(claim: Claim) -> str:
     """Return what a goal asks for, as part of a sentence."""
-    return _is(claim, amount(claim.measure, claim.target or 0.0, digits=17))
+    target = amount(claim.measure, claim.target or 0.0, digits=17)
+    return _is(replace(claim, reverse=False), target)
 
 # %% ../../nbs/1_bounds/59_phrases.ipynb #5e3c7a2f
 def evidence(claim: Claim) -> str:
@@ -94,10 +101,13 @@ def evidence(claim: Claim) -> str:
         return "no rows"
     if count is not None and claim.measure != "f1":
         return f"{count:,} of {figures['m']:,} {unit}"
-    return f"{amount(claim.measure, observed(claim))} on {figures['m']:,} {unit}"
+    seen = amount(claim.measure, observed(claim))
+    return (
+        f"{seen} {method_of(claim.method).evidence.format(m=figures['m'], unit=unit)}"
+    )
 
 
 def with_evidence(claim: Claim) -> str:
     """Return a claim as an item of a list."""
-    short = "" if claim.reaches(claim.bound) else ": short of the goal"
+    short = "" if claim.reverse or claim.reaches(claim.bound) else ": short of the goal"
     return f"{in_words(claim)} ({evidence(claim)}){short}"

@@ -8,15 +8,17 @@ __all__ = ['FORMAT_VERSION', 'Kinds', 'Fields', 'READERS', 'as_stored', 'as_json
 # %% ../../nbs/1_bounds/56_certificate_files.ipynb #58a8f2bf
 import json
 import math
+import re
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
-from .claim_sets import ClaimSet, ClassBound
+from .attributes import ClassBound, as_attributes
+from .claim_sets import ClaimSet
 from .claims import Claim
 
 # %% ../../nbs/1_bounds/56_certificate_files.ipynb #6eebf9c3
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Kinds = dict[str, tuple[type, ...]]
 Fields = dict[str, Any]
 _NUMBER, _NOTHING = (int, float), (type(None),)
@@ -35,6 +37,13 @@ _VERSION_2: Kinds = {
     **dict.fromkeys(["n_unlabelled", "n_overlap", "n_draws"], (int, *_NOTHING)),
     "threshold_label": (str, *_NOTHING),
 }
+_VERSION_3: Kinds = {
+    **_VERSION_2,
+    **dict.fromkeys(["refutations", "budget"], (list,)),
+    "verdict": (str, *_NOTHING),
+    "more_rows": (int, *_NOTHING),
+    "figures": (dict,),
+}
 
 # %% ../../nbs/1_bounds/56_certificate_files.ipynb #a09e5645
 _CLASS_BOUND: Kinds = {
@@ -49,6 +58,13 @@ _CLAIM: Kinds = {
     "target": _NUMBER + _NOTHING,
     "figures": (dict,),
 }
+_CLASS_BOUND_3: Kinds = {
+    **_CLASS_BOUND,
+    "method": (str,),
+    "figures": (dict, *_NOTHING),
+    "budget": (list,),
+}
+_CLAIM_3: Kinds = {**_CLAIM, "budget": (list,), "reverse": (bool,)}
 
 # %% ../../nbs/1_bounds/56_certificate_files.ipynb #d6e7ae3d
 def as_stored(name: str, value: Any) -> Any:
@@ -60,11 +76,18 @@ def as_stored(name: str, value: Any) -> Any:
 
 def as_json(c: ClaimSet) -> str:
     """Write a certificate in today's format."""
-    record: Fields = {"format_version": FORMAT_VERSION, "goal_met": c.goal_met}
-    record |= asdict(c)
+    record: Fields = {"format_version": FORMAT_VERSION, "verdict": c.verdict}
+    record |= {"goal_met": c.goal_met, **as_attributes(c.claims)}
+    record |= {f.name: getattr(c, f.name) for f in fields(c) if f.name != "claims"}
+    for name in "class_bounds", "further_claims", "refutations":
+        record[name] = [asdict(claim) for claim in record[name]]
     for part in record, *(claim["figures"] for claim in record["further_claims"]):
         part.update({name: "inf" for name, value in part.items() if value == math.inf})
-    return json.dumps(record, indent=2)
+    # A list of numbers takes one line. No text can match, since it has no line breaks.
+    numbers = r"\[\n[-+\d.e,\s]+\]"
+    return re.sub(
+        numbers, lambda found: "".join(found[0].split()), json.dumps(record, indent=2)
+    )
 
 # %% ../../nbs/1_bounds/56_certificate_files.ipynb #15217a07
 def _checked_fields(record: object, kinds: Kinds) -> Fields:
@@ -92,19 +115,38 @@ def _sentences(record: Fields, *names: str) -> Fields:
     return {name: tuple(record[name]) for name in names}
 
 
-def _claim(record: object) -> Claim:
-    found = _checked_fields(record, _CLAIM)
-    figures = _checked_fields(
-        found["figures"], dict.fromkeys(found["figures"], _NUMBER)
-    )
-    found["figures"] = figures
-    return Claim(**found)
+def _table(name: str, rows: list[Any], *kinds: tuple[type, ...]) -> tuple[Any, ...]:
+    """Return a list of lists as tuples, if each has these types."""
+    for row in rows:
+        fits = isinstance(row, list) and len(row) == len(kinds)
+        if not (fits and all(type(v) in k for v, k in zip(row, kinds, strict=True))):
+            raise ValueError(
+                f"The certificate is damaged: {name!r} cannot hold {row!r}."
+            )
+    return tuple(map(tuple, rows))
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #4d4b89d5
-def _read_version_1(record: Fields, kinds: Kinds = _VERSION_1) -> Fields:
+
+def _with_figures(record: object, kinds: Kinds) -> Fields:
+    """Return an object's fields, with any figures and budget checked too."""
     found = _checked_fields(record, kinds)
+    if figures := found.get("figures"):
+        found["figures"] = _checked_fields(
+            figures, dict.fromkeys(figures, (*_NUMBER, list))
+        )
+        for name, value in figures.items():
+            if isinstance(value, list):
+                found["figures"][name] = _table(name, value, _NUMBER, _NUMBER, (int,))
+    if "budget" in found:
+        found["budget"] = _table("budget", found["budget"], (str,), _NUMBER)
+    return found
+
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #cfa67a7a
+def _read_version_1(
+    record: Fields, kinds: Kinds = _VERSION_1, of_classes: Kinds = _CLASS_BOUND
+) -> Fields:
+    found = _with_figures(record, kinds)
     classes = (
-        ClassBound(**_checked_fields(b, _CLASS_BOUND)) for b in found["class_bounds"]
+        ClassBound(**_with_figures(b, of_classes)) for b in found["class_bounds"]
     )
     return (
         found
@@ -112,29 +154,36 @@ def _read_version_1(record: Fields, kinds: Kinds = _VERSION_1) -> Fields:
         | {"class_bounds": tuple(classes)}
     )
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #c4b82f9f
-def _read_version_2(record: Fields) -> Fields:
-    found = _read_version_1(record, _VERSION_2)
-    for point in found["sweep"]:
-        kinds = list(map(type, point)) if isinstance(point, list) else []
-        if kinds not in ([float, int, int], [int, int, int]):
-            raise ValueError(
-                f"The certificate is damaged: 'sweep' cannot hold {point!r}."
-            )
-    found |= _sentences(found, "doubts") | {
-        "further_claims": tuple(map(_claim, found["further_claims"])),
-        "sweep": tuple(map(tuple, found["sweep"])),
-    }
-    if found.pop("goal_met") and not ClaimSet(**found).goal_met:
+
+def _read_version_2(
+    record: Fields,
+    kinds: Kinds = _VERSION_2,
+    of_classes: Kinds = _CLASS_BOUND,
+    of_claims: Kinds = _CLAIM,
+) -> Fields:
+    found = _read_version_1(record, kinds, of_classes)
+    found |= _sentences(found, "doubts")
+    found["sweep"] = _table("sweep", found["sweep"], _NUMBER, (int,), (int,))
+    for name in found.keys() & {"further_claims", "refutations"}:
+        found[name] = tuple(Claim(**_with_figures(c, of_claims)) for c in found[name])
+    met, verdict = found.pop("goal_met"), found.pop("verdict", None)
+    due = ClaimSet(**found)
+    if (met and not due.goal_met) or verdict not in (None, due.verdict):
+        stated = "met" if met and not due.goal_met else verdict
         raise ValueError(
-            "The certificate says that its goal is met, and its claims do not."
+            f"The certificate says that its goal is {stated}, and its claims do not."
         )
     return found
+
+
+def _read_version_3(record: Fields) -> Fields:
+    return _read_version_2(record, _VERSION_3, _CLASS_BOUND_3, _CLAIM_3)
 
 # %% ../../nbs/1_bounds/56_certificate_files.ipynb #5d278f62
 READERS: dict[int, Callable[[Fields], Fields]] = {
     1: _read_version_1,
     2: _read_version_2,
+    3: _read_version_3,
 }
 
 # %% ../../nbs/1_bounds/56_certificate_files.ipynb #f7a30d1d

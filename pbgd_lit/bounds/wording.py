@@ -4,23 +4,18 @@
 
 # %% auto #0
 __all__ = ['INDEPENDENT', 'ONE_ATTEMPT', 'ERROR_RATES', 'WITHDRAWN', 'FIGURE_NAMES', 'confidence', 'promise', 'beyond_guessing',
-           'leading', 'verdict', 'headline', 'rule_in_words', 'caveats', 'worst_first', 'families_in_words', 'sections',
-           'named_figures', 'as_text', 'as_html']
+           'leading', 'hold_at_once', 'first_two', 'met', 'refuted', 'unproven', 'headline', 'rule_in_words', 'caveats',
+           'worst_first', 'families_in_words', 'sections', 'named_figures', 'as_text', 'as_html']
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #4469a7e0
+# %% ../../nbs/1_bounds/55_wording.ipynb #8851fcc5
 import math
 from collections import defaultdict
 from html import escape
 from textwrap import fill
 
-from pbgd_lit.bounds.claim_sets import (
-    HEADLINE,
-    ClaimSet,
-    ClassBound,
-    error_claims,
-    other_claims,
-)
-from .claims import Claim, method_of
+from .attributes import ClassBound, claim_of_errors
+from .claim_sets import ClaimSet, was_asked
+from .claims import Claim, method_of, observed
 from pbgd_lit.bounds.phrases import (
     as_goal,
     failed_its_test,
@@ -74,34 +69,66 @@ def beyond_guessing(c: ClaimSet) -> list[ClassBound]:
     ]
     return sorted(useful, key=lambda b: share.get((b.label, "recall"), 1))
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #26d23e1c
+# %% ../../nbs/1_bounds/55_wording.ipynb #79d4e4dc
 def leading(c: ClaimSet) -> list[Claim]:
     """Return the claims that were asked for."""
-    return [claim for claim in c.further_claims if claim.family == HEADLINE]
+    return [claim for claim in c.claims if was_asked(claim)]
 
 
-def verdict(c: ClaimSet) -> str:
-    """Say whether the goal is met, or else give the claim that was asked for."""
-    if c.goal_met is False:
-        short = [claim for claim in leading(c) if not claim.reaches(claim.bound)]
-        more = f", and {len(short) - 2} more besides" * (len(short) > 2)
-        goals = ", or that its ".join(map(as_goal, short[:2]))
-        return f"Goal not met: these rows do not show that this model's {goals}{more}."
+def hold_at_once(claims: list[Claim]) -> bool:
+    """Tell whether some claims are one family."""
+    return len({claim.family for claim in claims}) == 1
+
+
+def first_two(phrases: list[str], joint: str) -> str:
+    """Join the first two of some phrases, and count the others."""
+    text = joint.join(phrases[:2])
+    return f"{text}, and {len(phrases) - 2} more besides" if len(phrases) > 2 else text
+
+
+def met(c: ClaimSet) -> str:
+    """Give the claims that were asked for, or the goals that they meet together."""
     overall = [claim for claim in leading(c) if claim.subgroup is None]
-    n = len({claim.subgroup for claim in leading(c)} - {None})
+    phrase = with_evidence if hold_at_once(leading(c)) else as_goal
+    text = " and its ".join(map(phrase, overall))
+    if n := len({claim.subgroup for claim in leading(c)} - {None}):
+        text += f", overall and in each of the {n} subgroups"
+    text = f"With {confidence(c.delta)} confidence, this model's {text}."
+    return f"Goal met. {text}" if c.goal_met else text
+
+# %% ../../nbs/1_bounds/55_wording.ipynb #dbf20db9
+def refuted(c: ClaimSet) -> str:
+    """Say what shows that the goal is false."""
+    found = first_two([with_evidence(k) for k in c.refutations], " and its ")
     return (
-        f"{'Goal met. ' * bool(c.goal_met)}With {confidence(c.delta)} confidence, this "
-        f"model's {' and its '.join(map(with_evidence, overall))}"
-        f"{f', and the goal holds in each of the {n} subgroups' * bool(n)}."
+        "Goal not met (refuted): it is shown to be false.\n"
+        f"With {confidence(c.delta)} confidence, this model's {found}."
     )
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #eff92a36
+
+def unproven(c: ClaimSet) -> str:
+    """Say what is not shown yet, and about how many more rows it needs."""
+    short = [claim for claim in leading(c) if not claim.reaches(claim.bound)]
+    outlook = ""
+    if c.more_rows is not None:
+        outlook = f"; it needs about {c.more_rows:,} more {method_of(c.method).unit}"
+    elif any(k.figures["m"] and not k.reaches(observed(k)) for k in short):
+        outlook = ", and more rows are unlikely to help"
+    goals = first_two([as_goal(claim) for claim in short], ", or that its ")
+    return (
+        f"Goal not met (unproven): not shown yet{outlook}.\n"
+        f"These rows do not show that this model's {goals}."
+    )
+
+# %% ../../nbs/1_bounds/55_wording.ipynb #19fa3445
 def headline(c: ClaimSet) -> str:
     """Return the sentence that comes first."""
     if c.doubts:
-        return "Goal not met. " * (c.goal_met is False) + WITHDRAWN
+        return WITHDRAWN if c.goal_met is None else f"Goal not met. {WITHDRAWN}"
+    if c.goal_met is False:
+        return refuted(c) if c.refutations else unproven(c)
     if leading(c):
-        return verdict(c)
+        return met(c)
     if c.vacuous and (useful := beyond_guessing(c)):
         claims = " and its ".join(in_words(b.as_claim()) for b in useful[:2])
         return f"With {confidence(c.delta)} confidence, this model's {claims}."
@@ -139,15 +166,15 @@ def worst_first(claims: list[Claim], most: int = 12) -> list[str]:
     """List claims, shortening a long list of subgroups."""
 
     def rank(claim: Claim) -> tuple[bool, float]:
-        sign = -1 if method_of(claim.method).upper else 1
+        sign = -1 if claim.upper else 1
         return claim.reaches(claim.bound), sign * claim.bound
 
     overall = [claim for claim in claims if claim.subgroup is None]
     parts = sorted((claim for claim in claims if claim.subgroup is not None), key=rank)
-    rest = [f"and {len(parts) - most:,} more, which are in `claims`"] * (
-        len(parts) > most
-    )
-    return [*map(with_evidence, overall + parts[:most]), *rest]
+    lines = [with_evidence(claim) for claim in overall + parts[:most]]
+    if len(parts) > most:
+        lines.append(f"and {len(parts) - most:,} more, which are in `claims`")
+    return lines
 
 # %% ../../nbs/1_bounds/55_wording.ipynb #2c326eca
 def families_in_words(c: ClaimSet) -> list[tuple[str, list[str]]]:
@@ -155,14 +182,17 @@ def families_in_words(c: ClaimSet) -> list[tuple[str, list[str]]]:
     first, sure = leading(c), f"with {confidence(c.delta)} confidence"
     said = {(k.measure, k.label, k.subgroup) for k in first if not failed_its_test(k)}
     families = defaultdict(list)
-    for claim in c.claims if first else other_claims(c):
+    for claim in c.claims:
         shown = claim.subgroup is None or claim.measure == "error"
+        in_headline = was_asked(claim) or (claim.family == "error" and not first)
         names = claim.measure, claim.label, claim.subgroup
-        if shown and claim.family != HEADLINE and names not in said:
+        if shown and not in_headline and names not in said:
             families[claim.family].append(claim)
-    lists = [(f"The goal, {sure} for all of it at once:", first)]
-    if c.goal_met is not False and all(claim.subgroup is None for claim in first):
-        lists = []  # the headline has said it all
+    lists = []
+    if first and not hold_at_once(first):
+        lists.append((f"The goal's bounds, each on its own {sure}:", first))
+    elif c.goal_met is False or any(claim.subgroup is not None for claim in first):
+        lists.append((f"The goal, {sure} for all of it at once:", first))
     for claims in (claims for claims in families.values() if len(claims) > 1):
         before = "those" if lists else "that" if first else "the error rate"
         lists.append((f"Apart from {before}, {sure} for all of these at once:", claims))
@@ -176,11 +206,14 @@ def sections(c: ClaimSet) -> list[tuple[str, list[str]]]:
     lists = [*families_in_words(c), ("It assumes:", list(c.assumptions))]
     return [(title, items) for title, items in lists if items and not c.doubts]
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #2097fbf8
+# %% ../../nbs/1_bounds/55_wording.ipynb #a29389e2
 FIGURE_NAMES = {
     "delta": ("δ", "g"),
     "n_candidates": ("candidates paid for", ","),
     "n_pooled": ("settings pooled", ","),
+    "mean": ("mean loss", ".4f"),
+    "n_blocks": ("blocks", ","),
+    "shift": ("shift", "g"),
     "variance": ("variance", ".4f"),
     "n_unlabelled": ("unlabelled rows", ","),
     "disagreement": ("disagreement", ".4f"),
@@ -198,9 +231,10 @@ def named_figures(c: ClaimSet) -> dict[str, str]:
         "kl": (way.divergence, ".2f"),
     }
     rows = {"method": c.method}
-    for figure, value in next(error_claims(c)).figures.items():
-        name, form = names.get(figure, (figure, "g"))
-        rows[name] = format(value, form)
+    for figure, value in (claim_of_errors(c.claims) or c.claims[0]).figures.items():
+        if figure in names:
+            name, form = names[figure]
+            rows[name] = format(value, form)
     bounds = {"the Gibbs risk": c.gibbs_bound, "the error of predict": c.risk_bound}
     return rows | {
         f"bound on {name}": "withdrawn" if c.doubts else percent(bound)
@@ -211,7 +245,7 @@ def named_figures(c: ClaimSet) -> dict[str, str]:
 # %% ../../nbs/1_bounds/55_wording.ipynb #20c6d810
 def as_text(c: ClaimSet) -> str:
     """Lay a certificate out for a terminal."""
-    lines = [fill(sentence, 80) for sentence in (headline(c), *caveats(c))]
+    lines = [fill(text, 80) for text in (*headline(c).split("\n", 1), *caveats(c))]
     for title, items in sections(c):
         lines += [
             title,
