@@ -11,6 +11,8 @@ from .bagging.plots import BiasVarianceMapDisplay as BiasVarianceMapDisplay
 from .bounds.binomial import binomial_bound as binomial_bound
 from .bounds.catoni import catoni_bound as catoni_bound
 from .bounds.certificate import Certificate as Certificate
+from .bounds.claims import Claim as Claim
+from .bounds.gaffke import mean_bound as mean_bound
 from .bounds.general import general_bound as general_bound
 from .bounds.kl import binary_kl as binary_kl
 from .bounds.kl import kl_bound as kl_bound
@@ -35,6 +37,7 @@ from .practice.goals import Goal as Goal
 from .practice.holdout import certify_holdout as certify_holdout
 from .practice.planning import rows_needed as rows_needed
 from .practice.predictions import certify_improvement as certify_improvement
+from .practice.predictions import certify_outcomes as certify_outcomes
 from .practice.predictions import certify_predictions as certify_predictions
 from .practice.predictions import certify_threshold as certify_threshold
 from .tools.model_files import load_model as load_model

@@ -143,7 +143,7 @@ def as_attributes(claims: Sequence[Claim]) -> dict[str, Any]:
         "further_claims": tuple(c for c in others if c.family != "classes"),
     }
 
-# %% ../../nbs/1_bounds/67_attributes.ipynb #4abdea0b
+# %% ../../nbs/1_bounds/67_attributes.ipynb #5460e75d
 def error_figures(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the figures that a method needs, and any others that were set."""
     way, figures = method_of(method), {}
@@ -177,7 +177,7 @@ def as_claims(given: Mapping[str, Any]) -> Iterator[Claim]:
 
 
 def bounds_from_figures(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the `risk_bound` and `gibbs_bound` that follow from the other attributes."""
+    """Return the `risk_bound` and `gibbs_bound` that the other attributes give."""
     figures, gibbs = (
         error_figures(given["method"], given),
         method_of(given["method"]).gibbs,

@@ -8,7 +8,7 @@ __all__ = ['MEANS', 'FIRST_ORDER', 'BY_GROUP', 'WEIGHTED', 'WITH_JUDGE', 'METHOD
            'vote_by_variance', 'Method', 'of_loss', 'method_of', 'check_histogram', 'check_figures', 'emptiest',
            'bound_from', 'Claim', 'observed']
 
-# %% ../../nbs/1_bounds/53_claims.ipynb #4561f132
+# %% ../../nbs/1_bounds/53_claims.ipynb #fc9862b3
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -28,6 +28,7 @@ from pbgd_lit.bounds.arguments import (
 )
 from .binomial import binomial_bound, binomial_lower_bound
 from .budget import Divisions
+from .gaffke import gaffke_bound
 from .kl import kl_bound, kl_inverse, round_up
 from pbgd_lit.bounds.measures import (
     FROM_BELOW,
@@ -135,7 +136,7 @@ def vote_by_variance(
     spread = fresh_groups(variance, n_unlabelled, delta / 2, n_candidates=1)
     return float(round_up(gibbs + min(spread, gibbs)))
 
-# %% ../../nbs/1_bounds/53_claims.ipynb #e68160a6
+# %% ../../nbs/1_bounds/53_claims.ipynb #2fea7d0a
 @dataclass(frozen=True)
 class Method:
     """A way from figures to a bound."""
@@ -149,6 +150,7 @@ class Method:
     divergence: str = "KL from the prior"  # what kl is
     gibbs: str | None = None  # what bounds the Gibbs risk on the same event
     evidence: str = "on {m:,} {unit}"  # what the estimate is from
+    sample: str = ""  # what else a reader must know of the rows
     spends: str = ""  # how it divides its own δ
 
     @cached_property
@@ -167,14 +169,18 @@ def of_loss(bound: Callable[..., float], **words: Any) -> Method:
     """Make a method that serves every measure which is a mean loss."""
     return Method(bound, MEANS, of_loss=True, **words)
 
-# %% ../../nbs/1_bounds/53_claims.ipynb #55258ad7
+# %% ../../nbs/1_bounds/53_claims.ipynb #9fd8e948
 FIRST_ORDER = Method(
     first_order_vote, counted="smallest out-of-bag set", gibbs="out-of-bag-gibbs"
 )
 BY_GROUP: dict[str, Any] = {"unit": "groups", "counted": "groups counted"}
-WEIGHTED = "on {m:,} weighted rows"
+WEIGHTED: dict[str, Any] = {
+    "evidence": "on {m:,} weighted rows",
+    "sample": "each weighted by the share of the population that it stands for",
+}
 WITH_JUDGE = {
     "evidence": "from {m:,} labels and the judge",
+    "sample": "which were used to correct a judge's verdicts on many more",
     "spends": "10% to the judge, 65% to its corrections and 25% to the labels alone",
 }
 METHODS = {
@@ -184,10 +190,10 @@ METHODS = {
     "pairs": Method(mean_from_below, ("auc",), unit="rows of the rarer class"),
     "gaffke": of_loss(independent_draws),
     "group-gaffke": of_loss(independent_draws, **BY_GROUP),
-    "blocks": of_loss(independent_draws, evidence=WEIGHTED),
-    "weighted-mean": of_loss(weighted_mean, evidence=WEIGHTED),
+    "blocks": of_loss(gaffke_bound, **WEIGHTED),
+    "weighted-mean": of_loss(weighted_mean, **WEIGHTED),
     "weighted-ratio": of_loss(
-        weighted_ratio, evidence=WEIGHTED, spends="half to each part of the ratio"
+        weighted_ratio, spends="half to each part of the ratio", **WEIGHTED
     ),
     "judged-mean": of_loss(judged_mean, **WITH_JUDGE),
     "judged-ratio": of_loss(judged_ratio, **WITH_JUDGE),

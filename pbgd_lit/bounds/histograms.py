@@ -11,7 +11,7 @@ import pandas as pd
 
 from .arguments import Floats
 
-# %% ../../nbs/1_bounds/64_histograms.ipynb #11116cac
+# %% ../../nbs/1_bounds/64_histograms.ipynb #d6a520ed
 Histogram = tuple[tuple[float, float, int], ...]  # a, b and a count
 MOST_CELLS = 400
 
@@ -26,7 +26,7 @@ def merged(
     highest, lightest = np.zeros(len(keys)), np.full(len(keys), np.inf)
     np.maximum.at(highest, cells, excess)
     np.minimum.at(lightest, cells, b)
-    return highest, lightest, np.bincount(cells, counts)
+    return highest, lightest, np.bincount(cells, counts).astype(float)
 
 # %% ../../nbs/1_bounds/64_histograms.ipynb #77807a35
 def histogram(

@@ -144,7 +144,7 @@ def orders_of(clock: Cells, j: int | None) -> dict[str, Floats]:
     enough = is_monotone(times) and len(pd.unique(times)) >= 16
     return {repr(clock.names[j] or "the index"): times} | ({} if enough else positions)
 
-# %% ../../nbs/checks/05_doubts.ipynb #661d1f1c
+# %% ../../nbs/checks/05_doubts.ipynb #1a61f482
 def drift_findings(
     cells: Cells,
     labels: Rows,
@@ -153,11 +153,14 @@ def drift_findings(
     dates: Cells | None,
     rows: Rows,
     features: bool,
+    strata: Rows | None,
 ) -> tuple[list[str], list[str]]:
     """Return doubts and notes on drift, by the dates, a column or the rows' order."""
     j = clock_of(clock := dates or cells)
     used, orders = ~cells.naming, orders_of(clock, j)
     used[[*cells.dates, *([] if j is None or dates else [j])]] = False
+    if strata is not None and in_runs(strata):
+        orders.pop(AS_IT_STANDS, None)  # the last stratum may well be the hardest
     for order, all_times in orders.items():
         times = np.full(len(labels), np.nan)
         times[rows] = all_times[rows]
@@ -197,7 +200,7 @@ def one_row_each(groups: Rows, rng: np.random.Generator) -> Rows:
     order = rng.permutation(len(groups))
     return np.asarray(order[np.unique(groups[order], return_index=True)[1]])
 
-# %% ../../nbs/checks/05_doubts.ipynb #d30ab7d4
+# %% ../../nbs/checks/05_doubts.ipynb #bbcef64f
 def doubted(certificate: Certificate, doubts: list[str]) -> Certificate:
     """Add some doubts to a certificate, and warn of each."""
     for doubt in doubts:
@@ -214,6 +217,7 @@ def examined(
     groups: Rows | None = None,
     pairwise: bool = False,
     features: bool = True,
+    strata: Rows | None = None,
 ) -> Certificate:
     """Add what the rows show to a certificate; `wrong` marks the counted errors.
 
@@ -240,7 +244,7 @@ def examined(
         wrong = wrong[kept]
     if not doubts:  # copies fake the other signs
         doubts, on_order = drift_findings(
-            cells, labels, counted, wrong, dates, rows, features
+            cells, labels, counted, wrong, dates, rows, features, strata
         )
         notes += on_order
         if features and not pairwise:

@@ -6,7 +6,7 @@
 __all__ = ['MOST_CLASSES', 'column', 'coded', 'sort_key', 'check_names_differ', 'are_measurements', 'label_codes', 'class_named',
            'folded', 'loosely', 'check_old_spelling', 'prediction_codes']
 
-# %% ../../nbs/checks/06_labels.ipynb #bcfa3d0e
+# %% ../../nbs/checks/06_labels.ipynb #e5ce94af
 from collections.abc import Hashable, Sequence
 from numbers import Real
 from typing import Any
@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .inputs import Labels, Rows, unmasked
+from .inputs import Labels, Mask, Rows, unmasked
 
 # %% ../../nbs/checks/06_labels.ipynb #4ba0a52e
 def column(name: str, values: Any, n: int | None = None) -> Labels:
@@ -85,22 +85,26 @@ def are_measurements(distinct: Sequence[Any]) -> bool:
     fractions = sum(isinstance(v, float) and not v.is_integer() for v in distinct)
     return fractions > max(len(distinct) / 2, 1)
 
-# %% ../../nbs/checks/06_labels.ipynb #ccb2a1ac
+# %% ../../nbs/checks/06_labels.ipynb #26af0e9b
 MOST_CLASSES = 10_000
 
 
 def label_codes(
-    y: ArrayLike, known: Sequence[Hashable] = ()
+    y: ArrayLike, known: Sequence[Hashable] = (), may_lack: bool = False
 ) -> tuple[list[Hashable], Rows]:
-    """Return the classes, the known ones first, and each row's position among them."""
+    """Return the classes, the known ones first, and each row's position among them.
+
+    If rows `may_lack` a label, theirs is -1.
+    """
     codes, distinct = coded("y", y)
-    if not len(codes):
-        raise ValueError("y is empty; a certificate needs labelled rows.")
-    if (codes < 0).any():
+    if (codes < 0).any() and not may_lack:
         raise ValueError(
             f"Input y contains NaN: row {codes.argmin()} has no label. Drop such rows "
-            "only if chance alone decided which were labelled."
+            "only if chance alone decided which were labelled. With `strata` or a "
+            "`judge`, they can stay."
         )
+    if not distinct:
+        raise ValueError("y is empty; a certificate needs labelled rows.")
     if are_measurements(distinct):
         raise ValueError("y must hold classes, but it holds fractions.")
     if any(isinstance(label, float) and abs(label) >= 2**53 for label in distinct):
@@ -116,7 +120,7 @@ def label_codes(
     classes = list(dict.fromkeys([*known, *sorted(distinct, key=sort_key)]))
     check_names_differ("y, with the model's classes,", classes)
     position = {label: c for c, label in enumerate(classes)}
-    return classes, np.array([position[label] for label in distinct])[codes]
+    return classes, np.array([*map(position.get, distinct), -1])[codes]
 
 # %% ../../nbs/checks/06_labels.ipynb #81333414
 def class_named(label: Hashable, classes: Sequence[Hashable], where: str) -> Hashable:
@@ -193,21 +197,22 @@ def check_old_spelling(old: Rows, strays: list[Any], classes: list[Hashable]) ->
                 "the new model. Spell the classes as the labels do."
             )
 
-# %% ../../nbs/checks/06_labels.ipynb #024bb632
+# %% ../../nbs/checks/06_labels.ipynb #bd1f8237
 def prediction_codes(
     name: str,
     predicted: ArrayLike,
     classes: list[Hashable],
     n: int,
-    costed: Sequence[Hashable] = (),
+    listed: Sequence[Hashable] = (),
+    counted: Mask | slice = slice(None),
 ) -> tuple[Rows, list[str]]:
-    """Return codes for the classes, costed answers and the rest, and any note."""
+    """Return codes for the classes, listed answers and the rest, and any note."""
     codes, answers = coded(name, predicted, n)
     _refuse_other_kinds(name, answers, classes)
-    every = dict.fromkeys([*classes, *costed, *answers])
+    every = dict.fromkeys([*classes, *listed, *answers])
     position = {answer: c for c, answer in enumerate(every)}
     codes = np.array([*map(position.get, answers), -1])[codes]
     strays = [answer for answer in answers if position[answer] >= len(classes)]
     if name == "old":
         check_old_spelling(codes, strays, classes)
-    return codes, _stray_note(name, codes, len(classes), strays)
+    return codes, _stray_note(name, codes[counted], len(classes), strays)

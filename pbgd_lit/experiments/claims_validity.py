@@ -27,7 +27,7 @@ from pbgd_lit import (
     certify_threshold,
 )
 from ..bounds.arguments import Floats
-from ..bounds.claims import METHODS, Claim
+from ..bounds.claims import Claim
 from ..checks.inputs import Labels
 from .runner import experiment_arguments, run_cells
 from .validity import World
@@ -171,7 +171,7 @@ def true_value(world: World, c: Certificate, claim: Claim) -> float:
         else np.nan
     )
 
-# %% ../../nbs/experiments/15_claims_study.ipynb #4e836b20
+# %% ../../nbs/experiments/15_claims_study.ipynb #1d55b729
 def claims_cell(world: str, request: str, draws: int) -> list[dict[str, Any]]:
     """Count, for each family of claims, the draws in which some claim is false."""
     truth, ask = scored_world(world), (REQUESTS | FAULTS)[request]
@@ -189,9 +189,7 @@ def claims_cell(world: str, request: str, draws: int) -> list[dict[str, Any]]:
             key = claim.measure, claim.label, claim.subgroup, moves and c.threshold
             if key not in known:
                 known[key] = true_value(truth, c, claim)
-            excess = (known[key] - claim.bound) * (
-                1 if METHODS[claim.method].upper else -1
-            )
+            excess = (known[key] - claim.bound) * (1 if claim.upper else -1)
             failed[claim.family] |= bool(excess > 1e-12)
         false.update({family: int(fails) for family, fails in failed.items()})
         met += bool(c.goal_met)

@@ -124,7 +124,7 @@ def overspending(factor: float) -> Iterator[None]:
     with patch.dict(METHODS, {name: spoilt(way) for name, way in METHODS.items()}):
         yield
 
-# %% ../../nbs/experiments/24_exact_validity.ipynb #04e21025
+# %% ../../nbs/experiments/24_exact_validity.ipynb #b74ed931
 STEPS = {2: 2000, 3: 120, 4: 32}  # of the grid of worlds, by the number of kinds
 
 
@@ -145,7 +145,7 @@ def exact_cell(case: str, n: int, factor: float = 1) -> list[Record]:
             key = claim.measure, claim.label, claim.subgroup
             if key not in truths:
                 truths[key] = true_values(rows, worlds, claim)
-            sign = 1 if METHODS[claim.method].upper else -1
+            sign = 1 if claim.upper else -1
             false[claim.family][k] |= sign * (truths[key] - claim.bound) > 1e-12
             methods[claim.family] = claim.method
     chances = chances_of(samples, worlds)

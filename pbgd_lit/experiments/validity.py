@@ -9,7 +9,7 @@ __all__ = ['WORLDS', 'VOTE_WORLDS', 'Fitted', 'Method', 'SMALL', 'METHODS', 'VOT
            'leaked_prior', 'leaked_columns', 'best_of_five_seeds', 'groups_ignored', 'ratio_left_out', 'scored_in_bag',
            'verdict', 'validity_cell', 'validity_cells']
 
-# %% ../../nbs/experiments/06_validity_study.ipynb #3023bdb7
+# %% ../../nbs/experiments/06_validity_study.ipynb #65671966
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
@@ -42,7 +42,7 @@ from pbgd_lit import (
     certify_holdout,
 )
 from ..bounds.arguments import Floats
-from ..bounds.claim_sets import bounds_from_figures
+from ..bounds.attributes import as_attributes, bounds_from_figures
 from ..checks.inputs import Labels, Rows
 from .runner import Record, experiment_arguments, run_cells
 from ..votes.forests import read_forest
@@ -280,12 +280,12 @@ def groups_ignored(X: Floats, y: Labels, groups: Rows, seed: int) -> Fitted:
     model = CertifiedClassifier(KNeighborsClassifier(1), random_state=seed).fit(X, y)
     return model, model.certificate_
 
-# %% ../../nbs/experiments/06_validity_study.ipynb #376057d1
+# %% ../../nbs/experiments/06_validity_study.ipynb #11ee91d2
 def ratio_left_out(X: Floats, y: Labels, seed: int) -> Fitted:
     """Bound a drawn classifier as if it had come from the prior."""
     model = SelfCertifiedClassifier("linear", random_state=seed).fit(X, y)
-    unpaid = replace(model.certificate_, kl=0.0)
-    return model, replace(unpaid, **bounds_from_figures(unpaid))
+    unpaid = as_attributes(model.certificate_.claims) | {"kl": 0.0, "delta": 0.05}
+    return model, Certificate(**unpaid | bounds_from_figures(unpaid))
 
 # %% ../../nbs/experiments/06_validity_study.ipynb #6ad5db63
 def scored_in_bag(X: Floats, y: Labels, seed: int) -> Fitted:

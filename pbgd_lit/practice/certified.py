@@ -6,7 +6,7 @@
 __all__ = ['SCALED_BEFORE_SPLIT', 'UNWEIGHTED', 'holdout_size', 'split_rows', 'HoldoutOptions', 'Certified', 'classes_of',
            'check_options', 'parts_for', 'train_and_certify', 'CertifiedClassifier']
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #b06ad77b
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #ba5ad92e
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
@@ -32,7 +32,6 @@ from pbgd_lit.checks.inputs import (
     Table,
     all_or_nothing,
     as_pandas,
-    check_pairing,
     encode_labels,
     group_codes,
     make_generator,
@@ -45,11 +44,12 @@ from ..checks.progress import showing_progress
 from ..default_model.blend import Blend
 from ..linear.preprocessing import frozen_notes, looks_scaled
 from .goals import Goals, as_goals
-from .holdout import judge
+from .holdout import tested
+from .parts import as_parts
 from pbgd_lit.practice.requests import (
     Costs,
     Request,
-    as_subgroups,
+    check_request,
     cost_table,
 )
 from .scoring import Cut
@@ -192,7 +192,7 @@ def parts_for(
 def _groups_of(units: Rows | None, rows: Rows) -> Rows | None:
     return None if units is None else group_codes(units[rows], len(rows))
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #3feabb93
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #7a7ddc17
 UNWEIGHTED = (
     "The weights acted on training alone. In every claim, each row counts the same."
 )
@@ -218,7 +218,7 @@ def train_and_certify(
     )
     check_options(options, classes, weights)
     units = None if groups is None else group_codes(groups, m)
-    subgroups = None if by is None else as_subgroups(by, m)
+    subgroups = None if by is None else as_parts("by", by, m)
     notes = (
         _scaling_notes(X)
         + frozen_notes(estimator)
@@ -239,9 +239,14 @@ def train_and_certify(
 
     by = None if subgroups is None else subgroups[held]
     request = Request(
-        options.delta, options.goal, _groups_of(units, held), by, options.costs, rng
+        delta=options.delta,
+        goal=options.goal,
+        costs=options.costs,
+        by=by,
+        groups=_groups_of(units, held),
+        random_state=rng,
     )
-    certificate, seen, cut = judge(
+    certificate, seen, cut = tested(
         model, take(rows, held), labels[held], request, known.tolist(), classes
     )
     notes += warn_if_ranges_fit(estimator, X)
@@ -254,7 +259,7 @@ def train_and_certify(
     )
     return Certified(model, classes, train, held, certificate, cut)
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #1db698ba
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #12d3fbb6
 class CertifiedClassifier(HoldoutOptions, WrappedModel):
     """Train a classifier on some of the rows, and certify it on the rest.
 
@@ -321,9 +326,10 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
         groups : array_like of shape (n_rows,), optional
             Each row's group, such as its patient. Groups are kept whole, and the bound
             is on the mean error per group.
-        by : array_like of shape (n_rows,), optional
-            Each row's subgroup, such as its site. Each claim is made in each subgroup
-            too, and a goal must hold in every one.
+        by : array_like of shape (n_rows,) or DataFrame, optional
+            Each row's subgroup, such as its site, or several columns that name it
+            together. Each claim is made in each subgroup too, and a goal must hold in
+            every one.
         sample_weight : array_like of shape (n_rows,), optional
             Weights for training. The held-out rows are never weighted.
 
@@ -331,7 +337,8 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
         -------
         self
         """
-        check_pairing(X=X, y=y, groups=groups, by=by, sample_weight=sample_weight)
+        request = Request(groups=groups, by=by)
+        check_request(request, X=X, y=y, sample_weight=sample_weight)
         X = as_rows(self.estimator, X)
         with showing_progress(type(self).__name__, self.verbose):
             fitted = train_and_certify(self, X, y, groups, by, sample_weight)

@@ -7,7 +7,7 @@ __all__ = ['CLASSES', 'OTHER_TYPES', 'Place', 'FORMAT_VERSION', 'MANIFEST', 'MOS
            'trusted_types', 'renamed', 'as_archive', 'with_todays_names', 'objects_in', 'ModelFileError',
            'check_archive']
 
-# %% ../../nbs/tools/60_model_archives.ipynb #1db449c5
+# %% ../../nbs/tools/60_model_archives.ipynb #fc370c46
 import json
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
@@ -22,8 +22,8 @@ from ..bagging.bags import ModelBag, Voter
 from ..bagging.lobag import LobagClassifier
 from ..bagging.svms import SVMBag, SVMKernel
 from ..bounds.arguments import Floats
+from ..bounds.attributes import ClassBound
 from ..bounds.certificate import Certificate
-from ..bounds.claim_sets import ClassBound
 from ..bounds.claims import Claim
 from ..checks.estimators import NumberedClasses
 from ..checks.inputs import Table

@@ -6,7 +6,7 @@
 __all__ = ['make_model', 'check_classes', 'order_notes', 'as_given', 'fit_table', 'fit', 'inert', 'predictions_csv', 'predict',
            'stored_certificate', 'verify']
 
-# %% ../../nbs/tools/58_commands.ipynb #09b834d6
+# %% ../../nbs/tools/58_commands.ipynb #1f15c074
 import csv
 import re
 import sys
@@ -17,14 +17,14 @@ from contextlib import suppress
 from dataclasses import replace
 from io import StringIO
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import pandas as pd
 from sklearn.base import BaseEstimator
 
 import pbgd_lit
 from ..bounds.certificate import Certificate
-from ..bounds.claim_sets import bounds_from_figures
+from ..bounds.claims import bound_from
 from ..checks.cells import as_times, frame_cells
 from ..checks.copies import signs_of_related_rows
 from ..checks.doubts import doubted
@@ -124,18 +124,18 @@ def as_given(table: LoadedTable) -> Table:
     dates = (1e6 * cells.values[:, j]).astype("datetime64[us]")
     return X.set_axis(pd.DatetimeIndex(dates, name=cells.names[j]))
 
-# %% ../../nbs/tools/58_commands.ipynb #6d50add7
+# %% ../../nbs/tools/58_commands.ipynb #e8056370
 def fit_table(
     table: LoadedTable, options: Options, arguments: Namespace
 ) -> BaseEstimator:
     """Fit the model, and record on it how its rows were read."""
     model = make_model(arguments, table.grid.form in ("LIBSVM", "JSON Lines"))
-    columns = {} if table.groups is None else {"groups": table.groups}
-    if arguments.by is not None:
-        name = find_column(arguments.by, table.grid.names, "by")
+    columns: dict[str, Any] = {} if table.groups is None else {"groups": table.groups}
+    for wanted in arguments.by:
+        name = find_column(wanted, table.grid.names, "by")
         strings = name in table.grid.strings
         subgroups = read_subgroups(table.grid.cells[name], options, strings)
-        columns["by"] = subgroups.loc[table.identifiers.index]
+        columns.setdefault("by", {})[name] = subgroups.loc[table.identifiers.index]
     if arguments.method == "auto":
         classes = cast(pd.Series, table.y).unique().tolist()
         given = arguments, {str(label): label for label in classes}, options
@@ -160,12 +160,11 @@ def fit_table(
     model.table_layout_, model.table_sha256_ = table.layout, table.grid.sha256
     return model
 
-# %% ../../nbs/tools/58_commands.ipynb #0a7d1662
+# %% ../../nbs/tools/58_commands.ipynb #83959c08
 def fit(arguments: Namespace) -> int:
     """Fit a model to a table, print its certificate, and write the files asked for."""
     check_outputs([arguments.file], [arguments.save, arguments.report])
-    named = [] if arguments.by is None else [arguments.by]
-    options = replace(reading_options(arguments), named=named)
+    options = replace(reading_options(arguments), named=arguments.by)
     log = sys.stderr if arguments.json else sys.stdout
     with taking_notes() as notes:
         with naming(arguments.file):
@@ -274,13 +273,14 @@ def stored_certificate(path: Path, trusted: Sequence[str] = ()) -> Certificate:
         raise ValueError("This model has no certificate.")
     return certificate
 
-# %% ../../nbs/tools/58_commands.ipynb #69e31095
+# %% ../../nbs/tools/58_commands.ipynb #0fe3125c
 def verify(arguments: Namespace) -> None:
     """Print a certificate if its bounds follow from its figures, and fail if not."""
     with naming(arguments.certificate):
         certificate = stored_certificate(arguments.certificate, arguments.trust)
         if not certificate.verify():
-            risk_bound = bounds_from_figures(certificate)["risk_bound"]
+            error = next(k for k in certificate.claims if k.family == "error")
+            risk_bound = bound_from("error", error.method, error.figures)
             detail = (
                 f"it states {certificate.risk_bound:.6g}, and they give "
                 f"{risk_bound:.6g}"

@@ -5,11 +5,14 @@
 # %% auto #0
 __all__ = ['model_in_words', 'uncounted_rows', 'split_in_words', 'errors_in_words', 'evidence_in_words', 'meaning_in_words']
 
-# %% ../../nbs/tools/61_plain_words.ipynb #eddf20de
+# %% ../../nbs/tools/61_plain_words.ipynb #0a421837
+import math
+
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
+from ..bounds.budget import THRESHOLDS
 from ..bounds.certificate import Certificate
 from ..bounds.claims import method_of
 from ..bounds.wording import confidence
@@ -95,7 +98,7 @@ def errors_in_words(model: BaseEstimator, X: Table, y: Labels) -> str:
         return f"{seen}."
     return f"{seen}. That flatters it, because it learnt from them."
 
-# %% ../../nbs/tools/61_plain_words.ipynb #6deb2a0e
+# %% ../../nbs/tools/61_plain_words.ipynb #c19285b5
 def evidence_in_words(c: Certificate) -> str:
     """Say, from a certificate alone, what its bounds rest on."""
     way = method_of(c.method)
@@ -104,7 +107,14 @@ def evidence_in_words(c: Certificate) -> str:
             "The guarantee rests on rows that the model learnt from, and allows for "
             "that."
         )
-    aside = " (and one more set its threshold)" * (c.n_candidates == c.m + 2)
+    if way.sample:
+        return (
+            f"The model was tested on {c.m:,} labelled rows that it had never seen, "
+            f"{way.sample}. By that estimate, it is wrong on {c.empirical_risk:.1%} of "
+            "rows."
+        )
+    is_paid = THRESHOLDS in dict(c.claim("error").budget) and c.threshold != math.inf
+    aside = " (and one more set its threshold)" * is_paid
     rate = "them" if way.unit == "rows" else "the average group's rows"
     return (
         f"The model was tested on {c.m:,} {way.unit} that it had never seen{aside}. "

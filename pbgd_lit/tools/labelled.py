@@ -51,12 +51,12 @@ class LoadedTable:
     layout: Layout
     grid: Grid
 
-# %% ../../nbs/tools/55_labelled_rows.ipynb #1fdeeb85
+# %% ../../nbs/tools/55_labelled_rows.ipynb #3e73741b
 def has_label(cells: pd.Series, options: Options) -> Mask:
     """Mark the rows that have a label, and count the others aloud."""
     if (gaps := cells.isin(gap_codes(options.missing)).to_numpy()).all():
         raise ValueError(f"The target {cells.name!r} is empty. Check --target.")
-    if lines := cells.index[gaps].tolist():
+    if (lines := cells.index[gaps].tolist()) and not options.keep_unlabelled:
         how_many = counted(len(lines), "row")
         note(f"Dropped {how_many} without a label: line {listed(lines)}.")
     if codes := sorted(set(cells[gaps].unique()) - {""}):

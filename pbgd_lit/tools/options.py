@@ -4,8 +4,9 @@
 
 # %% auto #0
 __all__ = ['GOALS', 'OF_A_CLASS', 'Parser', 'number', 'Once', 'add_reading_options', 'add_table_options', 'add_running_options',
-           'add_certificate_options', 'read_goal', 'add_goal_options', 'add_fit_options', 'add_certify_options',
-           'add_diagnose_options', 'make_parser', 'fit_conflicts', 'certify_conflicts', 'as_value', 'parse_arguments']
+           'add_certificate_options', 'read_goal', 'add_goal_options', 'add_fit_options', 'read_share',
+           'add_sample_options', 'add_certify_options', 'add_diagnose_options', 'make_parser', 'fit_conflicts',
+           'certify_conflicts', 'as_value', 'parse_arguments']
 
 # %% ../../nbs/tools/67_options.ipynb #a160ae54
 import math
@@ -137,7 +138,7 @@ def add_running_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--quiet", action="store_true", help="show no progress bar")
 
-# %% ../../nbs/tools/67_options.ipynb #4c3c7aea
+# %% ../../nbs/tools/67_options.ipynb #6fcfc677
 def add_certificate_options(parser: ArgumentParser, target: str, seed: str) -> None:
     """Add the options of `fit` and `certify`."""
     add_table_options(parser, target, seed)
@@ -151,9 +152,11 @@ def add_certificate_options(parser: ArgumentParser, target: str, seed: str) -> N
     )
     add(
         "--by",
-        action=Once,
+        action="append",
+        default=[],
         metavar="COL",
-        help="make each claim, and meet each goal, in every subgroup, such as a site",
+        help="make each claim, and meet each goal, in every subgroup, such as a site; "
+        "repeat it for combinations of columns",
     )
     add(
         "--delta",
@@ -169,11 +172,12 @@ def add_certificate_options(parser: ArgumentParser, target: str, seed: str) -> N
         help="print only the certificate's JSON on standard output",
     )
 
-# %% ../../nbs/tools/67_options.ipynb #2c48cc44
+# %% ../../nbs/tools/67_options.ipynb #410bc508
 GOALS = {
     "--min-recall": ("LABEL=RATE", "the share of a class to find, as in ill=0.9"),
     "--min-precision": ("LABEL=RATE", "how often to be right when naming a class"),
     "--max-error": ("RATE", "the error rate, as in 0.1"),
+    "--max-balanced-error": ("RATE", "the mean of the classes' error rates"),
     "--max-decided-error": ("RATE", "the error rate on the rows decided alone"),
     "--min-decided": ("RATE", "the share of the rows to decide alone"),
     "--min-f1": ("LABEL=F1", "a class's F1"),
@@ -204,10 +208,10 @@ def read_goal(option: str, text: str) -> tuple[str, str, str | None, float]:
         number(float, rule, lambda x: low < x < high)(target),
     )
 
-# %% ../../nbs/tools/67_options.ipynb #ba15bd66
+# %% ../../nbs/tools/67_options.ipynb #11a13710
 def add_goal_options(parser: ArgumentParser, without: str = "") -> None:
     """Add an option for each kind of goal, and the costs."""
-    about = "All share the confidence. If one is not certified, the exit status is 3."
+    about = "All must be met. If one is not certified, the exit status is 3."
     add = parser.add_argument_group("goals", about).add_argument
     for option in filter(without.__ne__, GOALS):
         goal = partial(read_goal, option)
@@ -246,11 +250,55 @@ def add_fit_options(parser: ArgumentParser) -> None:
     add_goal_options(parser, without="--min-improvement")
     add_reading_options(parser, fitting=True, labelled=True)
 
-# %% ../../nbs/tools/67_options.ipynb #d8d27f8e
+# %% ../../nbs/tools/67_options.ipynb #1b799cff
+def read_share(text: str) -> tuple[str, float]:
+    """Return the value and the share in VALUE=RATE."""
+    value, named, rate = text.rpartition("=")
+    if not named:
+        raise ArgumentTypeError(f"must name its value, as in ill=0.03, not {text!r}")
+    share = number(float, "a share from 0 to 1, such as 0.03", lambda x: 0 <= x <= 1)
+    return value.strip(), share(rate)
+
+
+def add_sample_options(parser: ArgumentParser) -> None:
+    """Add the options that say how the labelled rows were drawn."""
+    about = "With --strata or --judge, leave the rows that have no label in the file."
+    add = parser.add_argument_group("samples that are not uniform", about).add_argument
+    repeatable: dict[str, Any] = {"action": "append", "default": []}
+    add(
+        "--strata",
+        metavar="COL",
+        help="the labelled rows were drawn within each value of this; repeatable",
+        **repeatable,
+    )
+    add(
+        "--share",
+        type=read_share,
+        metavar="VALUE=RATE",
+        help="a stratum's share in use; give each (default: its share of the file)",
+        **repeatable,
+    )
+    add(
+        "--prevalence",
+        type=read_share,
+        metavar="LABEL=RATE",
+        help="a class's share in use, if rows were drawn by their label; give each, or "
+        "all but one",
+        **repeatable,
+    )
+    add(
+        "--judge",
+        action=Once,
+        metavar="COL",
+        help="a cheap label (with --correct, a pass or fail) for every row, which a "
+        "random few true ones correct",
+    )
+
+# %% ../../nbs/tools/67_options.ipynb #3c912d3b
 def add_certify_options(parser: ArgumentParser) -> None:
     """Add the arguments of `certify`."""
     add_certificate_options(
-        parser, "needed with --predicted and --scores", "draws one row of each group"
+        parser, "needed with --predicted and --scores", "shuffles groups and strata"
     )
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add(
@@ -301,6 +349,7 @@ def add_certify_options(parser: ArgumentParser) -> None:
         metavar="T",
         help="for --scores (default: what the goal needs, or else 0.5)",
     )
+    add_sample_options(parser)
     add_goal_options(parser)
     add_reading_options(parser, labelled=True)
 
@@ -374,18 +423,14 @@ def make_parser() -> ArgumentParser:
         )
     return parser
 
-# %% ../../nbs/tools/67_options.ipynb #a5db36be
+# %% ../../nbs/tools/67_options.ipynb #1b33c085
 def fit_conflicts(arguments: Namespace) -> Iterator[str]:
     """Name the options that the method cannot honour."""
     goals = [goal[0] for goal in arguments.goals]
     if (method := arguments.method) != "auto":
         if arguments.groups is not None:
             yield f"--groups needs --method auto; {method} needs independent rows"
-        if (
-            arguments.by is not None
-            or arguments.cost
-            or goals not in ([], ["--max-error"])
-        ):
+        if arguments.by or arguments.cost or goals not in ([], ["--max-error"]):
             yield (
                 f"{method} bounds only the error rate, and takes one --max-error; "
                 "other goals, --by and --cost need --method auto"
@@ -397,10 +442,10 @@ def certify_conflicts(arguments: Namespace) -> Iterator[str]:
     abstains = any(goal[1] == "decided_error" for goal in arguments.goals)
     if arguments.correct is not None:
         measures = {goal[1] for goal in arguments.goals} - {"error", "improvement"}
-        if arguments.target is not None or arguments.cost or measures:
+        if arguments.target or arguments.cost or arguments.prevalence or measures:
             yield (
-                "--correct knows no classes, so it takes no --target or --cost, and "
-                "only the goals --max-error and --min-improvement"
+                "--correct knows no classes, so it takes no --target, --cost or "
+                "--prevalence, and only the goals --max-error and --min-improvement"
             )
     elif arguments.target is None and arguments.model is None:
         yield "name the column of labels with --target"

@@ -6,7 +6,8 @@
 __all__ = ['PASSES', 'FAILURES', 'column_of', 'Sheet', 'as_scores', 'check_rows', 'load_sheet', 'as_outcomes',
            'check_no_empty_lines', 'load_outcomes', 'load_sheet_for']
 
-# %% ../../nbs/tools/64_prediction_files.ipynb #387b4cc3
+# %% ../../nbs/tools/64_prediction_files.ipynb #2450b778
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,12 +29,13 @@ from pbgd_lit.tools.spellings import (
     check_gap_codes,
     check_merges,
     classes_spelt,
+    read_subgroups,
     recoded,
     value_of,
 )
 from .text import Options, counted, find_column, listed, note
 
-# %% ../../nbs/tools/64_prediction_files.ipynb #ed2e717c
+# %% ../../nbs/tools/64_prediction_files.ipynb #2bca4ad8
 def column_of(grid: Grid, wanted: str | int, option: str) -> pd.Series:
     """Return the column that an option names, unless two have that name."""
     name = find_column(wanted, grid.names, option)
@@ -58,7 +60,7 @@ class Sheet:
     def cells(self, wanted: str, option: str) -> pd.Series:
         """Return the column that an option names."""
         cells = column_of(self.grid, wanted, option)
-        if cells.name == self.y.name and option != "by":
+        if cells.name == self.y.name and option not in ("by", "strata"):
             raise ValueError(
                 f"{cells.name!r} cannot be both the --target and the --{option}."
             )
@@ -70,10 +72,25 @@ class Sheet:
         strings = {cells.name, self.y.name} <= set(self.grid.strings)
         return as_classes(cells, self.spelt, self.options, strings)
 
+    def parts(self, wanted: Sequence[str], option: str) -> pd.DataFrame:
+        """Return the subgroup or the stratum that each row of some columns names."""
+        columns = (self.cells(name, option) for name in wanted)
+        return pd.DataFrame(
+            {
+                c.name: read_subgroups(c, self.options, c.name in self.grid.strings)
+                for c in columns
+            }
+        )
+
+    @property
+    def kept(self) -> Mask:
+        """Mark the rows that have a part in the certificate."""
+        return self.labelled | self.options.keep_unlabelled
+
     def numbers(self, wanted: str, option: str) -> pd.Series:
-        """Return a column in which every labelled row must have a number."""
+        """Return a column in which every row that is kept must have a number."""
         values = as_scores(self.cells(wanted, option), option, self.grid, self.options)
-        if (gaps := values[self.labelled].isna()).any():
+        if (gaps := values[self.kept].isna()).any():
             raise ValueError(
                 f"Line {gaps.idxmax()} has no number in the --{option} column "
                 f"{values.name!r} ({counted(gaps.sum(), 'line')} in all). Do not drop "
@@ -134,26 +151,26 @@ def load_sheet(path: FilePath, source: str, options: Options, of_class: bool) ->
         check_merges(labels, outputs[labelled], options, strings)
     return Sheet(grid, options, labelled, recoded(labels, spelt), spelt)
 
-# %% ../../nbs/tools/64_prediction_files.ipynb #4158af45
+# %% ../../nbs/tools/64_prediction_files.ipynb #0564ba59
 PASSES = "pass", "passed", "yes", "y", "t", "correct", "c", "right", "ok", "success"
 FAILURES = "fail", "failed", "no", "n", "f", "incorrect", "i", "wrong", "failure"
 
 
 def as_outcomes(cells: pd.Series, option: str, options: Options) -> pd.Series:
-    """Mark each row 0 if it passed, 1 if it failed, and -1 if it does not say."""
-    marks: dict[Any, int] = {1: 0, 0: 1}
-    marks |= dict.fromkeys(PASSES, 0) | dict.fromkeys(FAILURES, 1)
-    marks |= {value_of(code, options): -1 for code in gap_codes(options.missing)}
+    """Mark each row 1 if it passed and 0 if it failed, or leave a gap."""
+    marks: dict[Any, int | None] = {1: 1, 0: 0}
+    marks |= dict.fromkeys(PASSES, 1) | dict.fromkeys(FAILURES, 0)
+    marks |= {value_of(code, options): None for code in gap_codes(options.missing)}
     found = {}
     for cell in cells.unique():
         if (value := value_of(cell, options)) not in marks:
             raise ValueError(
                 f"Line {(cells == cell).idxmax()} has {listed([cell])} in the "
                 f"--{option} column, which is not pass or fail, true or false, 1 or 0. "
-                "Mend it, or name it in --missing to count it as a failure."
+                "Mend it, or name it in --missing to count it as a gap."
             )
         found[cell] = marks[value]
-    return recoded(cells, found).astype(int)
+    return recoded(cells, found).astype(float)
 
 
 def check_no_empty_lines(grid: Grid) -> None:
@@ -179,9 +196,11 @@ def load_outcomes(path: FilePath, options: Options) -> Sheet:
     check_rows(grid, cells, str(cells.name), options)
     check_no_empty_lines(grid)
     outcomes = as_outcomes(cells, "correct", options)
-    if gaps := cells.index[outcomes < 0].tolist():
+    if options.keep_unlabelled:
+        return Sheet(grid, options, outcomes.notna().to_numpy(), outcomes.dropna(), {})
+    if gaps := cells.index[outcomes.isna()].tolist():
         note(f"Counted {counted(len(gaps), 'gap')} as failures: line {listed(gaps)}.")
-    return Sheet(grid, options, np.ones(len(cells), dtype=bool), outcomes, {})
+    return Sheet(grid, options, np.ones(len(cells), dtype=bool), outcomes.fillna(0), {})
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #3977a676
 def load_sheet_for(

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['ONE_VOTER', 'running_totals', 'cost_table', 'class_table', 'claim_table', 'subgroup_table', 'promises',
-           'for_specialists', 'report_html', 'fit_report', 'write_report']
+           'budget_table', 'for_specialists', 'report_html', 'fit_report', 'write_report']
 
-# %% ../../nbs/tools/04_report.ipynb #69d5f002
+# %% ../../nbs/tools/04_report.ipynb #3e1b3856
 import math
 import platform
 from collections.abc import Mapping, Sequence
@@ -18,8 +18,9 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from ..bounds.attributes import as_attributes, bounds_from_figures
+from ..bounds.budget import Budget
 from ..bounds.certificate import Certificate
-from ..bounds.claim_sets import bounds_from_figures
 from ..bounds.claims import Claim, method_of
 from pbgd_lit.bounds.phrases import (
     as_goal,
@@ -33,6 +34,7 @@ from pbgd_lit.bounds.wording import (
     caveats,
     confidence,
     headline,
+    hold_at_once,
     leading,
     named_figures,
 )
@@ -48,7 +50,7 @@ from .files import FilePath, write_atomically
 from .pages import bullets, page, paragraph, picture, table, tagged
 from .pictures import draw_method, draw_thresholds
 
-# %% ../../nbs/tools/04_report.ipynb #5a7a9f98
+# %% ../../nbs/tools/04_report.ipynb #f8375c63
 ONE_VOTER = "out-of-bag", "first-order", "c-bound", "sampled-gibbs"
 
 
@@ -56,7 +58,8 @@ def running_totals(c: Certificate) -> dict[str, float]:
     """Return the bound as each of its costs is added."""
 
     def bound(**changes: Any) -> float:
-        bounds = bounds_from_figures(replace(c, **changes))
+        given = as_attributes(c.claims) | {"delta": c.delta}
+        bounds = bounds_from_figures(given | changes)
         return float(bounds["gibbs_bound"] or bounds["risk_bound"])
 
     units = method_of(c.method).unit
@@ -69,6 +72,8 @@ def running_totals(c: Certificate) -> dict[str, float]:
         observed += ", with close calls counted in part"
     elif units == "groups":
         observed += ", in the average group"
+    elif method_of(c.method).sample:
+        observed = "Errors estimated"
     luck = f"Allowing for luck in {c.m:,} {units}"
     if c.method in ("tandem", "c-bound"):
         luck += ", and for how the voters combine"
@@ -104,13 +109,14 @@ def cost_table(c: Certificate) -> str:
         before = total
     return f"<table><tbody>{''.join(rows)}</tbody></table>"
 
-# %% ../../nbs/tools/04_report.ipynb #642235fd
+# %% ../../nbs/tools/04_report.ipynb #77d9a727
 def class_table(c: Certificate) -> str:
     """Show the bounds on each class's recall and precision."""
     claims = {}
     for b in c.class_bounds:
         least = percent(b.lower_bound, math.floor)
-        claims[b.label, b.measure] = f"{least} (seen: {b.hits} of {b.m})"
+        seen = evidence(b.as_claim()).removesuffix(" rows" * (b.figures is None))
+        claims[b.label, b.measure] = f"{least} (seen: {seen})"
     for goal in leading(c):
         if goal.subgroup is None and goal.label and not failed_its_test(goal):
             claims[goal.label, goal.measure] = "see the goal"
@@ -128,13 +134,14 @@ def class_table(c: Certificate) -> str:
         "to rely on both, add their chances of failing."
     ) + table(rows, ["Class", "Recall is at least", "Precision is at least"])
 
-# %% ../../nbs/tools/04_report.ipynb #ef8c6d16
+# %% ../../nbs/tools/04_report.ipynb #d51ed2de
 def claim_table(claims: Sequence[Claim]) -> str:
     """Show claims with what was seen, and whether each meets its goal if it has one."""
     rows = []
     for claim in claims:
-        side = "at most" if method_of(claim.method).upper else "at least"
+        side = "at most" if claim.upper else "at least"
         met = "met" if claim.reaches(claim.bound) else "not met"
+        met = "refuted" if claim.reverse else met
         name = name_of(claim) if claim.target is None else as_goal(claim)
         row = [
             name[0].upper() + name[1:],
@@ -150,7 +157,7 @@ def claim_table(claims: Sequence[Claim]) -> str:
     )
     return table(rows, header) if rows else ""
 
-# %% ../../nbs/tools/04_report.ipynb #873a08eb
+# %% ../../nbs/tools/04_report.ipynb #aca0b86a
 def subgroup_table(c: Certificate) -> str:
     """Show the claims in each subgroup, the goals' first."""
     columns: dict[str, dict[str | None, str]] = {}
@@ -158,7 +165,7 @@ def subgroup_table(c: Certificate) -> str:
     for claim in sorted(
         claims, key=lambda k: k.target is None and k.measure in ("f1", "auc", "brier")
     ):
-        side = "at most" if method_of(claim.method).upper else "at least"
+        side = "at most" if claim.upper else "at least"
         heading = f"{name_of(replace(claim, subgroup=None))}, {side}"
         cell = bound_in_words(claim) if claim.figures["m"] else "no rows"
         if not claim.reaches(claim.bound):
@@ -177,6 +184,11 @@ def subgroup_table(c: Certificate) -> str:
         f"Each column holds in all subgroups at once, with {confidence(c.delta)} "
         "confidence."
     )
+    if leading(c) and not hold_at_once(leading(c)):
+        together += (
+            " A goal's column is the exception: there each bound holds on its own, "
+            "which is all that the verdict needs."
+        )
     return (
         paragraph(together) + table(rows, ["Subgroup", "Rows", *columns], wide=True)
         if rows
@@ -205,7 +217,21 @@ def promises(c: Certificate) -> dict[str, str]:
         "Other measures": alone + claim_table(others) if others else "",
     }
 
-# %% ../../nbs/tools/04_report.ipynb #54aa143b
+# %% ../../nbs/tools/04_report.ipynb #822fe2d5
+def budget_table(c: Certificate) -> str:
+    """Show how δ was divided for each claim on all the rows."""
+    rows: dict[tuple[str, str, str], None] = {}
+    for claim in *c.refutations, *c.claims:
+        spends = method_of(claim.method).spends
+        if claim.subgroup is None and (claim.budget or spends):
+            steps = [f"1/{parts:,.6g} for {reason}" for reason, parts in claim.budget]
+            share = f"{Budget(c.delta, claim.budget).share:.3g}"
+            how = "; ".join(filter(None, [*steps, spends]))
+            name = name_of(replace(claim, label=None))
+            rows[name, share, how] = None
+    return table(rows, ["Bound", "Its δ", "How δ was divided"]) if rows else ""
+
+
 def for_specialists(c: Certificate) -> str:
     """Show the figures, and how to check them."""
     checking = paragraph(
@@ -217,11 +243,12 @@ def for_specialists(c: Certificate) -> str:
     return (
         checking
         + table(named_figures(c).items())
+        + budget_table(c)
         + "<details><summary>The certificate as JSON</summary>"
         + f"<pre>{escape(c.to_json())}</pre></details>"
     )
 
-# %% ../../nbs/tools/04_report.ipynb #517e5389
+# %% ../../nbs/tools/04_report.ipynb #5c30fa42
 def report_html(
     c: Certificate,
     title: str,
@@ -236,7 +263,7 @@ def report_html(
     run = {**facts, "Versions": f"Python {platform.python_version()}, {versions}"}
     asked = "The goal" if c.goal_met is not None else "The comparison"
     sections = {
-        asked: "" if c.doubts else claim_table(leading(c)),
+        asked: "" if c.doubts else claim_table([*c.refutations, *leading(c)]),
         "What was done": tagged("p", story),
         "How to read it": tagged("p", meaning_in_words(c)),
         "What it assumes": bullets(c.assumptions),
