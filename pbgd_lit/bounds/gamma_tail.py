@@ -13,7 +13,7 @@ import scipy  # which loads scipy.optimize, a slow import, on first use
 
 from .arguments import Floats
 
-# %% ../../nbs/1_bounds/63_gamma_tail.ipynb #f7baa639
+# %% ../../nbs/1_bounds/63_gamma_tail.ipynb #68788536
 def saddle(g: Floats, counts: Floats) -> float:
     """Return the s at which M(s) / s is least, for values whose largest is 1."""
 
@@ -21,7 +21,7 @@ def saddle(g: Floats, counts: Floats) -> float:
         return float(counts @ (g / (1 - s * g)) - 1 / s)
 
     n = counts.sum()
-    return float(scipy.optimize.brentq(slope, 0.4 / n, 1 - 0.5 / (n + 1), rtol=1e-6))
+    return float(scipy.optimize.brentq(slope, 0.4 / n, 1 - 0.5 / (n + 1), rtol=1e-3))
 
 
 def log_generating(z: np.ndarray, g: Floats, counts: Floats) -> np.ndarray:

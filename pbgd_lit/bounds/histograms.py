@@ -28,12 +28,12 @@ def merged(
     np.minimum.at(lightest, cells, b)
     return highest, lightest, np.bincount(cells, counts).astype(float)
 
-# %% ../../nbs/1_bounds/64_histograms.ipynb #77807a35
+# %% ../../nbs/1_bounds/64_histograms.ipynb #c64f991e
 def histogram(
     a: Floats, b: Floats, low: float, high: float, most: int = MOST_CELLS
 ) -> Histogram:
     """Count the draws, whose losses a / b lie between low and high."""
-    a, b = a[b > 0], b[b > 0]
+    a, b = a.compress(b > 0), b.compress(b > 0)
     if not len(b):
         return ()
     levels = 32 * most

@@ -191,16 +191,18 @@ def date_notes(cells: Cells) -> list[str]:
         if not BIRTH.search(str(name))
     ][:1]
 
-# %% ../../nbs/checks/05_doubts.ipynb #12266547
+# %% ../../nbs/checks/05_doubts.ipynb #be01ad6d
 UNREAD = "X is not a table, so its rows were not checked for copies."
 
 
 def one_row_each(groups: Rows, rng: np.random.Generator) -> Rows:
     """Draw one row from each group, uniformly."""
     order = rng.permutation(len(groups))
-    return np.asarray(order[np.unique(groups[order], return_index=True)[1]])
+    first = np.full(groups.max() + 1, len(groups))
+    np.minimum.at(first, groups[order], np.arange(len(groups)))
+    return np.asarray(order[first[first < len(groups)]])
 
-# %% ../../nbs/checks/05_doubts.ipynb #bbcef64f
+# %% ../../nbs/checks/05_doubts.ipynb #510f1ff3
 def doubted(certificate: Certificate, doubts: list[str]) -> Certificate:
     """Add some doubts to a certificate, and warn of each."""
     for doubt in doubts:
@@ -235,13 +237,16 @@ def examined(
     if groups is None:
         doubts = copy_doubts(cells, labels, classes, counted, wrong) if features else []
     else:
-        first = np.sort(np.unique(groups, return_index=True)[1])
-        _, among, kept = np.intersect1d(first, counted, return_indices=True)
-        firsts = cells.take(first), labels[first], classes, among, wrong[kept]
-        doubts = copy_doubts(*firsts) if features else []
+        doubts = []
+        if features:
+            first = np.sort(np.unique(groups, return_index=True)[1])
+            _, among, kept = np.intersect1d(first, counted, return_indices=True)
+            firsts = cells.take(first), labels[first], classes, among, wrong[kept]
+            doubts = copy_doubts(*firsts)
         rows = one_row_each(groups, np.random.default_rng(0))
-        counted, _, kept = np.intersect1d(rows, counted, return_indices=True)
-        wrong = wrong[kept]
+        kept = np.flatnonzero(np.isin(counted, rows))
+        kept = kept[np.argsort(counted[kept], kind="stable")]
+        counted, wrong = counted[kept], wrong[kept]
     if not doubts:  # copies fake the other signs
         doubts, on_order = drift_findings(
             cells, labels, counted, wrong, dates, rows, features, strata

@@ -95,7 +95,7 @@ def claim_on(
         **fields,
     )
 
-# %% ../../nbs/5_practice/65_designs.ipynb #1e6ff64f
+# %% ../../nbs/5_practice/65_designs.ipynb #6bbbde41
 BY_CHANCE = "Chance alone decided which rows were labelled."
 NONE_MISSING = (
     "Where classes or subgroups are bounded together, these rows hold every one that "
@@ -106,12 +106,12 @@ NONE_MISSING = (
 def strata_assumptions(strata: Strata) -> Iterator[str]:
     """Say what is taken as given about the strata."""
     listed = zip(strata.names, strata.shares, strict=True)
-    shown = [f"{name} {100 * share:.4g}%" for name, share in listed if share]
-    more = f", and {len(shown) - 10:,} more" if len(shown) > 10 else ""
+    shown = [f"{100 * share:.4g}% for {name}" for name, share in listed if share]
+    more = f"; and {len(shown) - 10:,} more" if len(shown) > 10 else ""
     whose = "classes'" if "y" in strata.fixed else "strata's"
     yield (
         f"The {whose} shares in use are exactly those {strata.source}: "
-        f"{', '.join(shown[:10])}{more}."
+        f"{'; '.join(shown[:10])}{more}."
     )
     for column, what in ("predicted", "prediction"), ("by", "subgroup"):
         if column in strata.fixed:

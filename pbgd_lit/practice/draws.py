@@ -34,7 +34,7 @@ def draw_figures(a: Floats, b: Floats, low: float, high: float) -> dict[str, Any
         "high": high,
     }
 
-# %% ../../nbs/5_practice/62_independent_draws.ipynb #098f62cb
+# %% ../../nbs/5_practice/62_independent_draws.ipynb #eb9d92d9
 def independent(seen: Observations, quantity: Quantity, losses: Losses) -> Tally:
     """Tally rows that were each drawn on their own."""
     counted = losses.counted
@@ -51,8 +51,9 @@ def independent(seen: Observations, quantity: Quantity, losses: Losses) -> Tally
 def grouped(seen: Observations, quantity: Quantity, losses: Losses) -> Tally:
     """Tally groups, in each of which the rows share a weight of 1."""
     units, sizes = seen.units
-    a = np.bincount(units[losses.among], losses.counted, len(sizes)) / sizes
-    b = np.bincount(units[losses.among], minlength=len(sizes)) / sizes
+    units = losses.only(units)
+    a = np.bincount(units, losses.counted, len(sizes)) / sizes
+    b = np.bincount(units, minlength=len(sizes)) / sizes
     return "group-gaffke", draw_figures(a, b, losses.low, losses.high)
 
 # %% ../../nbs/5_practice/62_independent_draws.ipynb #50ff30ab

@@ -45,7 +45,7 @@ def corrected_by(
         float(np.clip(mean, low, high)),
     )
 
-# %% ../../nbs/5_practice/64_judged_rows.ipynb #08ef5fd4
+# %% ../../nbs/5_practice/64_judged_rows.ipynb #41301f0b
 def bad_and_good(losses: Losses) -> tuple[Floats, Floats]:
     """Return how far each counted row is from the lowest loss, and from the highest."""
     bad = (losses.values - losses.low) / (losses.high - losses.low)
@@ -63,7 +63,7 @@ def judged(seen: Observations, quantity: Quantity, losses: Losses) -> Tally:
     figures = {"cells": of_values(true, low, high), "m": len(true)}
     figures |= {"low": low, "high": high}
     if "y" not in quantity.measure.chosen_by:
-        has_label = seen.has_label[said.among]
+        has_label = said.only(seen.has_label)
         whole = corrected_by(true, said.counted.astype(float), has_label, low, high)
         return "judged-mean", figures | whole._asdict()
     (true_bad, true_good), (said_bad, said_good) = map(bad_and_good, (losses, said))

@@ -6,29 +6,34 @@
 __all__ = ['MEASURES', 'Losses', 'error', 'cost', 'brier', 'decided', 'improvement', 'recall', 'precision', 'f1', 'decided_error',
            'Measure', 'Quantity']
 
-# %% ../../nbs/5_practice/54_measures.ipynb #e8a66634
+# %% ../../nbs/5_practice/54_measures.ipynb #61f25c3e
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..bounds.arguments import Floats
 from ..checks.inputs import Mask
 from .observations import Observations
 
-# %% ../../nbs/5_practice/54_measures.ipynb #cccd005d
+# %% ../../nbs/5_practice/54_measures.ipynb #b4571185
 class Losses(NamedTuple):
     """Each row's loss, the rows that count, and the range that a loss could have."""
 
     values: Floats | Mask
-    among: Mask | slice = slice(None)
+    among: Mask | None = None  # if not all of them
     low: float = 0.0
     high: float = 1.0
 
     @property
     def counted(self) -> Floats | Mask:
         """The losses of the rows that count."""
-        return self.values[self.among]
+        return self.only(self.values)
+
+    def only(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Keep the entries for the rows that count."""
+        return values if self.among is None else values.compress(self.among)
 
     def negated(self) -> "Losses":
         """Return the losses whose bound from above is a bound on these from below."""

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Costs', 'NOT_TOGETHER', 'WAYS_OUT', 'Request', 'check_request', 'as_scores', 'as_decisions', 'swap_notes',
-           'costed_answers', 'cost_table', 'redrawn', 'with_groups', 'with_design', 'observe', 'with_scores']
+           'costed_answers', 'cost_table', 'redrawn', 'with_groups', 'with_design', 'respelt', 'observe', 'with_scores']
 
 # %% ../../nbs/5_practice/58_requests.ipynb #5d9f3bd1
 import warnings
@@ -217,7 +217,16 @@ def with_design(
         strata = replace(strata, fixed={"y": np.arange(len(seen.classes))})
     return with_strata(seen, stratum, strata, seed)
 
-# %% ../../nbs/5_practice/58_requests.ipynb #66f256a6
+# %% ../../nbs/5_practice/58_requests.ipynb #99ba61a1
+def respelt(classes: list[Hashable], answers: list[Hashable]) -> list[Hashable]:
+    """Write each class that is a float as the predictions do, or as a whole number."""
+    spelling = {answer: answer for answer in answers}
+    return [
+        spelling.get(c, int(c)) if isinstance(c, float) and c.is_integer() else c
+        for c in classes
+    ]
+
+# %% ../../nbs/5_practice/58_requests.ipynb #9c779ef5
 def observe(
     y: ArrayLike,
     predicted: ArrayLike,
@@ -226,8 +235,10 @@ def observe(
 ) -> Observations:
     """Check the rows and the request, and put them in numbers."""
     classes, labels = label_codes(y, known, request.may_lack_labels)
-    n, parts = len(labels), cost_table(request.costs, classes)
-    listed, name = costed_answers(request.costs), "predicted"
+    n, listed, name = len(labels), costed_answers(request.costs), "predicted"
+    if labels.min() < 0:
+        classes = respelt(classes, [*coded(name, predicted, n)[1], *known])
+    parts = cost_table(request.costs, classes)
     if request.judge is not None:
         classes = list(dict.fromkeys([*classes, *(t for t, _ in request.costs or ())]))
         parts = cost_table(request.costs, classes)

@@ -141,7 +141,7 @@ def weighted(stratum: Rows, losses: Losses, scope: Scope) -> Tally:
         "high": losses.high,
     }
 
-# %% ../../nbs/5_practice/63_weighted_rows.ipynb #09164744
+# %% ../../nbs/5_practice/63_weighted_rows.ipynb #f7fa2867
 @lru_cache(maxsize=64)
 def blocks_are_tighter(shares: tuple[float, ...], sizes: tuple[int, ...]) -> bool:
     """Compare the two bounds on a made-up sample from these strata."""
@@ -162,9 +162,9 @@ def stratified(seen: Observations, quantity: Quantity, losses: Losses) -> Tally:
     scope = scope_of(rows, rows.strata, quantity, losses)
     if np.count_nonzero(scope.shares) == 1:
         return independent(rows, quantity, losses)
-    stratum, used = rows.stratum[losses.among], scope.row_weights > 0
+    stratum, used = losses.only(rows.stratum), scope.row_weights > 0
     if blocks_are_tighter(tuple(scope.shares[used]), tuple(scope.sizes[used])):
-        method, figures = blocks(stratum, rows.place[losses.among], losses, scope)
+        method, figures = blocks(stratum, losses.only(rows.place), losses, scope)
     else:
         method, figures = weighted(stratum, losses, scope)
     mean = np.average(counted, weights=scope.row_weights[stratum])
