@@ -96,7 +96,7 @@ def met(c: ClaimSet) -> str:
     text = f"With {confidence(c.delta)} confidence, this model's {text}."
     return f"Goal met. {text}" if c.goal_met else text
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #dbf20db9
+# %% ../../nbs/1_bounds/55_wording.ipynb #28c3ddfd
 def refuted(c: ClaimSet) -> str:
     """Say what shows that the goal is false."""
     found = first_two([with_evidence(k) for k in c.refutations], " and its ")
@@ -113,7 +113,7 @@ def unproven(c: ClaimSet) -> str:
     if c.more_rows is not None:
         outlook = f"; it needs about {c.more_rows:,} more {method_of(c.method).unit}"
     elif any(k.figures["m"] and not k.reaches(observed(k)) for k in short):
-        outlook = ", and more rows are unlikely to help"
+        outlook = ", and these rows lean against it"
     goals = first_two([as_goal(claim) for claim in short], ", or that its ")
     return (
         f"Goal not met (unproven): not shown yet{outlook}.\n"
@@ -147,14 +147,15 @@ def rule_in_words(c: ClaimSet) -> list[str]:
         return [f"It never {action}."]
     return [f"It {action} where its {score} is at least {c.threshold!r}."]
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #8bb3f90a
+# %% ../../nbs/1_bounds/55_wording.ipynb #bb0f6a20
 def caveats(c: ClaimSet) -> list[str]:
     """Return what a reader must not miss."""
     if c.doubts or leading(c) or not c.vacuous:
         return list(dict.fromkeys([*c.doubts, *rule_in_words(c), *c.notes]))
     guess = "always guessing the commonest class"
     if c.baseline_error is not None:
-        guess += f", which errs on {c.baseline_error:.1%} of these rows"
+        rows = "the population" if method_of(c.method).sample else "these rows"
+        guess += f", which errs on {c.baseline_error:.1%} of {rows}"
     if beyond_guessing(c):
         empty = f"{promise(c)} As an error rate, that is no better than {guess}."
     else:

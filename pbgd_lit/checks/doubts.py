@@ -144,7 +144,7 @@ def orders_of(clock: Cells, j: int | None) -> dict[str, Floats]:
     enough = is_monotone(times) and len(pd.unique(times)) >= 16
     return {repr(clock.names[j] or "the index"): times} | ({} if enough else positions)
 
-# %% ../../nbs/checks/05_doubts.ipynb #1a61f482
+# %% ../../nbs/checks/05_doubts.ipynb #b0eb5abd
 def drift_findings(
     cells: Cells,
     labels: Rows,
@@ -153,14 +153,12 @@ def drift_findings(
     dates: Cells | None,
     rows: Rows,
     features: bool,
-    strata: Rows | None,
+    sorted_by: str | None,
 ) -> tuple[list[str], list[str]]:
     """Return doubts and notes on drift, by the dates, a column or the rows' order."""
     j = clock_of(clock := dates or cells)
     used, orders = ~cells.naming, orders_of(clock, j)
     used[[*cells.dates, *([] if j is None or dates else [j])]] = False
-    if strata is not None and in_runs(strata):
-        orders.pop(AS_IT_STANDS, None)  # the last stratum may well be the hardest
     for order, all_times in orders.items():
         times = np.full(len(labels), np.nan)
         times[rows] = all_times[rows]
@@ -172,7 +170,8 @@ def drift_findings(
         )
         if sign is None or (order == AS_IT_STANDS and in_runs(labels)):
             continue
-        if order == AS_IT_STANDS and (keys := sorted_features(cells)):
+        keys = [sorted_by] if sorted_by else sorted_features(cells)
+        if order == AS_IT_STANDS and keys:
             return [], [
                 f"The rows are sorted by {keys[0]!r}, and {sign}. If that column "
                 "follows time, the rows drift and the bound is void."
@@ -202,12 +201,14 @@ def one_row_each(groups: Rows, rng: np.random.Generator) -> Rows:
     np.minimum.at(first, groups[order], np.arange(len(groups)))
     return np.asarray(order[first[first < len(groups)]])
 
-# %% ../../nbs/checks/05_doubts.ipynb #510f1ff3
+# %% ../../nbs/checks/05_doubts.ipynb #4c22be88
 def doubted(certificate: Certificate, doubts: list[str]) -> Certificate:
     """Add some doubts to a certificate, and warn of each."""
     for doubt in doubts:
         warnings.warn(f"The certificate is withdrawn. {doubt}", stacklevel=4)
-    return replace(certificate, doubts=(*certificate.doubts, *doubts))
+    if not doubts:
+        return certificate
+    return replace(certificate, doubts=(*certificate.doubts, *doubts), more_rows=None)
 
 
 def examined(
@@ -219,11 +220,12 @@ def examined(
     groups: Rows | None = None,
     pairwise: bool = False,
     features: bool = True,
-    strata: Rows | None = None,
+    sorted_by: str | None = None,
 ) -> Certificate:
     """Add what the rows show to a certificate; `wrong` marks the counted errors.
 
-    If X does not hold the `features`, only the order of the rows is examined.
+    If X does not hold the `features`, only the order of the rows is examined. They may
+    be `sorted_by` a column that X lacks.
     """
     labels, distinct = pd.factorize(np.asarray(y))
     classes, n, notes = distinct.tolist(), len(labels), []
@@ -249,7 +251,7 @@ def examined(
         counted, wrong = counted[kept], wrong[kept]
     if not doubts:  # copies fake the other signs
         doubts, on_order = drift_findings(
-            cells, labels, counted, wrong, dates, rows, features, strata
+            cells, labels, counted, wrong, dates, rows, features, sorted_by
         )
         notes += on_order
         if features and not pairwise:

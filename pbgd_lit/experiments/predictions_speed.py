@@ -20,7 +20,7 @@ from .measuring import cpu_seconds, hardware
 from .runner import Record, experiment_arguments
 from ..tools.files import write_atomically
 
-# %% ../../nbs/experiments/17_predictions_speed.ipynb #04067d6d
+# %% ../../nbs/experiments/17_predictions_speed.ipynb #881c622e
 def predictions(n: int) -> pd.DataFrame:
     """Make up a log whose labels and subgroups are text."""
     rng = np.random.default_rng(0)
@@ -40,11 +40,15 @@ def timings(n: int) -> list[Record]:
     """Time each call on n rows."""
     log = predictions(n)
     y, said, site, p = log.truth, log.answer, log.site, log.score
+    patient, costs = log.id // 10, {("ill", "well"): 10, ("well", "ill"): 1}
     calls = {
         "groupby": lambda: y.groupby([site, y, said]).size(),
         "certify_predictions": lambda: certify_predictions(y, said, by=site),
         "certify_predictions, with scores": lambda: certify_predictions(
             y, said, by=site, scores=1 - p
+        ),
+        "certify_predictions, with groups and costs": lambda: certify_predictions(
+            y, said, by=site, groups=patient, costs=costs
         ),
         "certify_threshold, recall": lambda: certify_threshold(
             y, p, Goal("recall", 0.9, "ill"), by=site

@@ -71,8 +71,12 @@ class Goal:
 
 Goals = Goal | Sequence[Goal] | None
 
-# %% ../../nbs/5_practice/55_goals.ipynb #9232181c
+# %% ../../nbs/5_practice/55_goals.ipynb #cdbad5cf
 def _labelled(goal: Goal, classes: Sequence[Hashable]) -> Goal:
+    if not classes:
+        raise ValueError(
+            f"A goal for {goal.measure} needs classes, and not only pass and fail."
+        )
     if goal.label is not None:
         label = class_named(goal.label, classes, f"The goal for {goal.measure}")
     elif len(classes) == 2:

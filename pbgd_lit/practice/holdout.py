@@ -229,7 +229,7 @@ def tested(
             )
     return Tested(certificate_for(seen, goals, delta, choice), seen, cut)
 
-# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #86dc4222
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #aca0ac7d
 def certify_holdout(
     model: Any,
     X: Table,
@@ -311,5 +311,5 @@ def certify_holdout(
         seen.wrong,
         seen.groups,
         pairwise,
-        strata=seen.stratum,
+        sorted_by=seen.sorted_by,
     )

@@ -90,7 +90,7 @@ def worth_in_labels(error: Claim, most: int) -> int:
 
     return int(float(f"{bisect_left(range(most), True, 1, key=is_enough):.2g}"))
 
-# %% ../../nbs/5_practice/64_judged_rows.ipynb #83eb002d
+# %% ../../nbs/5_practice/64_judged_rows.ipynb #f8d2b13b
 def judge_notes(seen: Observations, error: Claim) -> Iterator[str]:
     """Say how often the judge agreed with the labels, and what it was worth."""
     if seen.judge is None:
@@ -112,7 +112,7 @@ def judge_notes(seen: Observations, error: Claim) -> Iterator[str]:
             f"The judge has no answer on {gaps:,} of the rows. It is taken to call the "
             "model wrong there, and the labels correct for that."
         )
-    if agreed == m >= 100:
+    if agreed == m >= 30:
         yield (
             "If the judge's answers were corrected from the labels, or the labels "
             "copied from them, the bounds are void. Give them as they first were."

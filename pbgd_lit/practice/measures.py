@@ -106,7 +106,7 @@ class Measure(NamedTuple):
     of_class: bool = False
     needs: str = ""  # what a user must give for it
 
-# %% ../../nbs/5_practice/54_measures.ipynb #e154d817
+# %% ../../nbs/5_practice/54_measures.ipynb #6b95fd77
 _ABSTAINING = (
     "to know which rows are decided: give `decided`, or let a goal for decided_error "
     "choose them in certify_threshold or CertifiedClassifier (--scores, --confidence "
@@ -116,7 +116,7 @@ _CHANCES = "scores that are probabilities, from 0 to 1"
 _OLD = "an old model's predictions: use certify_improvement (--against)"
 MEASURES = {
     "error": Measure(error),
-    "balanced_error": Measure(error, needs="classes, and not only pass and fail"),
+    "balanced_error": Measure(error, needs="labels of two classes or more"),
     "recall": Measure(recall, ("y",), of_class=True),
     "precision": Measure(precision, ("predicted",), of_class=True),
     "f1": Measure(f1, ("y", "predicted"), of_class=True),

@@ -38,7 +38,7 @@ class Strata:
     fixed: Mapping[str, Rows]  # each one's "y", "predicted" or "by", if it has one only
     source: str = "given"  # where the shares are from
 
-# %% ../../nbs/5_practice/53_observations.ipynb #0381a823
+# %% ../../nbs/5_practice/53_observations.ipynb #7ec74f26
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Observations:
     """The held-out rows. Each array has one entry a row, or is None if not given."""
@@ -67,6 +67,7 @@ class Observations:
     by: Rows | None = None
     subgroups: tuple[str, ...] = ()
     subgroup: int | None = None  # if these are the rows of one
+    sorted_by: str | None = None  # "strata" or "by", if the rows are in such an order
     setter: Mask | None = None  # the row, or group, whose score became the threshold
     debt: Debt = Debt()
     notes: tuple[str, ...] = ()

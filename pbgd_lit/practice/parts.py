@@ -6,7 +6,7 @@
 __all__ = ['MOST_PARTS', 'MISSING', 'BY_OR_GROUPS', 'Shares', 'columns_in', 'named_parts', 'crossed', 'as_parts', 'as_shares',
            'in_their_order', 'class_shares', 'is_among', 'one_each', 'stratum_name', 'strata_of', 'strata_notes']
 
-# %% ../../nbs/5_practice/66_parts.ipynb #88b9b35a
+# %% ../../nbs/5_practice/66_parts.ipynb #07fe13f5
 from collections.abc import Hashable, Iterator, Mapping
 from functools import reduce
 from numbers import Real
@@ -14,13 +14,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ..bounds.arguments import Floats, checked
 from ..checks.inputs import Rows
-from ..checks.labels import check_names_differ, class_named, coded, sort_key
+from pbgd_lit.checks.labels import (
+    check_names_differ,
+    class_named,
+    coded,
+    sort_key,
+    without_blanks,
+)
 from .observations import Observations, Strata
 
-# %% ../../nbs/5_practice/66_parts.ipynb #1148f014
+# %% ../../nbs/5_practice/66_parts.ipynb #c7973427
 def columns_in(table: Any) -> list[Any]:
     """Return the columns of a frame, a dict, a list of them or an array, or the one."""
     if isinstance(table, Mapping | pd.DataFrame):
@@ -30,11 +37,13 @@ def columns_in(table: Any) -> list[Any]:
             return [table]
         are_rows = isinstance(table[0], list | tuple) and len(table) > len(table[0])
         return list(zip(*table, strict=True) if are_rows else table)
+    if isinstance(table, pa.Table):
+        return list(table.columns)
     if len(getattr(table, "shape", ())) == 2 and table.shape[1] > 1:
         return list(np.asarray(table, dtype=object).T)
     return [table]
 
-# %% ../../nbs/5_practice/66_parts.ipynb #677d2531
+# %% ../../nbs/5_practice/66_parts.ipynb #77438230
 MOST_PARTS, MISSING = 1000, "(missing)"
 BY_OR_GROUPS = (
     "`by` names a few subgroups to report on, such as sites, and `groups` names rows "
@@ -45,6 +54,8 @@ BY_OR_GROUPS = (
 def named_parts(name: str, values: Any, n: int) -> pd.Categorical:
     """Name each row's value. A gap is one, and so is a category with no rows."""
     codes, distinct = coded(name, values, n)
+    if name == "strata":
+        codes, distinct = without_blanks(codes, distinct)
     if not distinct:
         raise ValueError(f"{name} has no values.")
     if name == "strata" and (codes < 0).any():
@@ -88,7 +99,7 @@ def as_parts(name: str, table: Any, n: int) -> pd.Categorical:
         )
     return parts
 
-# %% ../../nbs/5_practice/66_parts.ipynb #63bfb3d1
+# %% ../../nbs/5_practice/66_parts.ipynb #4842a41b
 Shares = Mapping[Any, float] | None  # or a pandas Series
 
 
@@ -100,6 +111,8 @@ def as_shares(name: str, given: Any) -> dict[Hashable, float]:
             f" does; got {given!r:.60}."
         )
     keys, values = zip(*given.items(), strict=True)
+    if len(set(keys)) < len(keys):
+        raise ValueError(f"{name} names one value twice.")
     rule = "a number from 0 to 1 (write 3% as 0.03)"
     shares = checked(f"Each of the {name}", values, rule, lambda x: (x >= 0) & (x <= 1))
     return dict(zip(keys, shares.tolist(), strict=True))
@@ -114,8 +127,8 @@ def in_their_order(
     ordered = np.array([shares.get(part, 0.0) for part in names])
     if lacking := [names[k] for k in np.flatnonzero((ordered == 0) & (n_rows > 0))]:
         raise ValueError(
-            f"{name} gives no share to {lacking[:5]}, which some rows are from. It "
-            f"names {list(shares)[:10]}, and they sum to {ordered.sum():.6g}."
+            f"{name} gives no share above 0 to {lacking[:5]}, which has rows. "
+            f"It names {list(shares)[:10]}, and they sum to {ordered.sum():.6g}."
         )
     if abs(ordered.sum() - 1) > 1e-6:
         raise ValueError(f"{name} must sum to 1, and not to {ordered.sum():.7g}.")

@@ -7,7 +7,7 @@ __all__ = ['ROW_BY_ROW', 'unlabelled_columns', 'sample_findings', 'in_their_orde
            'as_marks', 'certify_outcomes', 'pair_for', 'against_the_rest', 'likelier_class', 'abstaining_rows',
            'scored_rows', 'certify_threshold']
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #b7d016c6
+# %% ../../nbs/5_practice/60_predictions.ipynb #64376708
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
@@ -22,7 +22,7 @@ from ..bounds.certificate import Certificate
 from ..checks.chosen_rows import balance_notes, choice_doubts
 from ..checks.doubts import doubted, examined
 from ..checks.inputs import Labels, Rows, Seed, check_pairing
-from ..checks.labels import coded, column, label_codes, sort_key
+from ..checks.labels import coded, column, label_codes, sort_key, without_blanks
 from .claiming import certificate_for
 from .goals import Goals, as_goals, scored_class, with_scored_class
 from .observations import Observations
@@ -77,7 +77,7 @@ def sample_findings(certificate: Certificate, seen: Observations) -> Certificate
     table = unlabelled_columns(seen)
     return doubted(certificate, choice_doubts(table, table[[]], seen.has_label, strata))
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #5c7e8178
+# %% ../../nbs/5_practice/60_predictions.ipynb #b20cc28b
 ROW_BY_ROW = "Each prediction was made from its own row alone, as it will be in use."
 
 
@@ -107,7 +107,7 @@ def in_their_order(
         rows.wrong,
         rows.groups,
         features=False,
-        strata=rows.stratum,
+        sorted_by=rows.sorted_by,
     )
 
 # %% ../../nbs/5_practice/60_predictions.ipynb #a614d224
@@ -251,15 +251,15 @@ def certify_improvement(
     column("old", old)  # refuses None
     return certify_predictions(y, new, delta, old=old, **options)
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #abc32a85
+# %% ../../nbs/5_practice/60_predictions.ipynb #c3447c96
 def as_marks(name: str, marks: ArrayLike, n: int | None = None) -> Floats:
     """Return 1 for a right answer, 0 for a wrong one and NaN for a gap."""
-    codes, distinct = coded(name, marks, n)
+    codes, distinct = without_blanks(*coded(name, marks, n))
     if strays := [value for value in distinct if value not in (0, 1)]:
         raise ValueError(f"{name} must be True or False, and has {strays[0]!r}.")
     return np.array([*distinct, np.nan], dtype=float)[codes]
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #3ad96408
+# %% ../../nbs/5_practice/60_predictions.ipynb #95f29086
 def certify_outcomes(
     correct: ArrayLike,
     delta: float = 0.05,
@@ -296,7 +296,9 @@ def certify_outcomes(
     )
     check_request(request, correct=correct)
     marks = as_marks("correct", correct)
-    n, marks = len(marks), marks if request.may_lack_labels else np.nan_to_num(marks)
+    n, notes = len(marks), list[str]()
+    if not request.may_lack_labels and (gaps := np.isnan(marks).sum()):
+        marks, notes = np.nan_to_num(marks), [f"Counted as errors: {gaps:,} gaps."]
     if judge is not None and old is not None:
         raise ValueError(
             "With marks of right and wrong, `judge` (--judge) speaks of the new model "
@@ -305,7 +307,7 @@ def certify_outcomes(
     judged = None if judge is None else as_marks("judge", judge, n)
     request = replace(request, old=None, judge=judged, random_state=random_state)
     seen = observe(marks, np.ones(n), request, known=[1.0, 0.0])
-    seen = replace(seen, classes=[], n_known=0)
+    seen = replace(seen, classes=[], n_known=0, notes=(*notes, *seen.notes))
     if old is not None:
         was_right = as_marks("old", old, n)
         codes = np.select([was_right == 1, was_right == 0], [seen.y, 2], default=-1)
@@ -313,7 +315,7 @@ def certify_outcomes(
     certificate = certificate_for(seen, as_goals(goal, []), one_delta(delta))
     return in_their_order(certificate, seen, others)
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #933576c2
+# %% ../../nbs/5_practice/60_predictions.ipynb #1a3ec4b6
 def pair_for(label: Hashable, classes: list[Hashable]) -> list[Hashable]:
     """Return what a threshold predicts below it, and from it up."""
     others = [c for c in classes if c != label]
@@ -323,6 +325,8 @@ def pair_for(label: Hashable, classes: list[Hashable]) -> list[Hashable]:
 def against_the_rest(name: str, answers: ArrayLike, pair: list[Hashable]) -> pd.Series:
     """Merge every answer but the second of a pair into the first."""
     codes, values = coded(name, answers)
+    if all(str(label).strip() for label in pair):
+        codes, values = without_blanks(codes, values)
     places = np.array([*(int(value == pair[1]) for value in values), -1])
     return pd.Series(pd.Categorical.from_codes(places[codes], pair))
 

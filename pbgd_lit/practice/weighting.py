@@ -23,15 +23,24 @@ from .draws import Tally, independent
 from .measures import Losses, Quantity
 from .observations import Observations, Strata
 
-# %% ../../nbs/5_practice/63_weighted_rows.ipynb #fd9e5fbd
+# %% ../../nbs/5_practice/63_weighted_rows.ipynb #1b4f6bb1
 def with_strata(
     seen: Observations, stratum: Rows, strata: Strata, random_state: Seed
 ) -> Observations:
     """Add each row's stratum, and give the labelled rows their places in it."""
-    # Numbered by first appearance, so that how a class is spelt changes nothing.
-    columns = (pd.factorize(codes)[0] for codes in (stratum, seen.y, seen.predicted))
-    rng = generator_for(random_state, *columns)
-    order, place = rng.permutation(np.flatnonzero(seen.has_label)), 0 * stratum
+    rows = np.flatnonzero(seen.has_label)
+    # Answers that are no class are numbered as they come, so here they count as one.
+    said = (
+        a.clip(max=seen.y.max() + 1)
+        for a in (seen.old, seen.predicted)
+        if a is not None
+    )
+    keys = np.array(
+        [k[rows] for k in (seen.by, *said, seen.y, stratum) if k is not None]
+    )
+    ordered = np.lexsort(keys)
+    rng = generator_for(random_state, keys[:, ordered])
+    order, place = rng.permutation(rows[ordered]), 0 * stratum
     place[order] = pd.Series(order).groupby(stratum[order]).cumcount()
     return replace(
         seen, design="stratified", strata=strata, stratum=stratum, place=place
@@ -170,10 +179,10 @@ def stratified(seen: Observations, quantity: Quantity, losses: Losses) -> Tally:
     mean = np.average(counted, weights=scope.row_weights[stratum])
     return method, figures | {"mean": mean, "m": len(counted), "low": losses.low}
 
-# %% ../../nbs/5_practice/63_weighted_rows.ipynb #a154d540
+# %% ../../nbs/5_practice/63_weighted_rows.ipynb #79e67317
 def balanced(seen: Observations, quantity: Quantity) -> Tally | None:
     """Tally the errors of some independent rows, with every class weighted alike."""
-    if not seen.classes:
+    if len(seen.classes) < 2:
         return None
     equal = np.full(len(seen.classes), 1 / len(seen.classes))
     rows = by_class(replace(seen, subgroup=None), equal, random_state=0)

@@ -151,7 +151,7 @@ def load_sheet(path: FilePath, source: str, options: Options, of_class: bool) ->
         check_merges(labels, outputs[labelled], options, strings)
     return Sheet(grid, options, labelled, recoded(labels, spelt), spelt)
 
-# %% ../../nbs/tools/64_prediction_files.ipynb #0564ba59
+# %% ../../nbs/tools/64_prediction_files.ipynb #03de9626
 PASSES = "pass", "passed", "yes", "y", "t", "correct", "c", "right", "ok", "success"
 FAILURES = "fail", "failed", "no", "n", "f", "incorrect", "i", "wrong", "failure"
 
@@ -163,13 +163,16 @@ def as_outcomes(cells: pd.Series, option: str, options: Options) -> pd.Series:
     marks |= {value_of(code, options): None for code in gap_codes(options.missing)}
     found = {}
     for cell in cells.unique():
-        if (value := value_of(cell, options)) not in marks:
+        # A judge that says anything else has given no verdict, which is safe.
+        if (value := value_of(cell, options)) not in marks and option != "judge":
             raise ValueError(
                 f"Line {(cells == cell).idxmax()} has {listed([cell])} in the "
                 f"--{option} column, which is not pass or fail, true or false, 1 or 0. "
                 "Mend it, or name it in --missing to count it as a gap."
             )
-        found[cell] = marks[value]
+        found[cell] = marks.get(value)
+    if option == "judge" and set(found.values()) == {None}:
+        raise ValueError(f"The --judge column {cells.name!r} has no pass and no fail.")
     return recoded(cells, found).astype(float)
 
 

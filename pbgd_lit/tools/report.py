@@ -50,7 +50,7 @@ from .files import FilePath, write_atomically
 from .pages import bullets, page, paragraph, picture, table, tagged
 from .pictures import draw_method, draw_thresholds
 
-# %% ../../nbs/tools/04_report.ipynb #f8375c63
+# %% ../../nbs/tools/04_report.ipynb #2bbc22e6
 ONE_VOTER = "out-of-bag", "first-order", "c-bound", "sampled-gibbs"
 
 
@@ -77,6 +77,8 @@ def running_totals(c: Certificate) -> dict[str, float]:
     luck = f"Allowing for luck in {c.m:,} {units}"
     if c.method in ("tandem", "c-bound"):
         luck += ", and for how the voters combine"
+    if c.claim("error").figures.get("unseen"):
+        luck += ", and for strata without labels"
     totals = {
         observed: c.empirical_risk,
         luck: bound(kl=0.0, n_candidates=1, n_pooled=1),

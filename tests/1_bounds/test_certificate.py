@@ -52,7 +52,7 @@ def test_json_round_trip(kl):
     recall = ClassBound.issue("é", "recall", np.int64(8), 10, 0.05)
     certificate = issue(kl=kl, m=np.int64(100), class_bounds=[recall], notes=["a note"])
     text = certificate.to_json()
-    assert json.loads(text, parse_constant=pytest.fail)["format_version"] == 2
+    assert json.loads(text, parse_constant=pytest.fail)["format_version"] == 3
     for stored in (text, "\ufeff" + text, text.encode("utf-16")):
         assert Certificate.from_json(stored) == certificate
     assert certificate.verify()
@@ -93,7 +93,7 @@ def test_a_bound_that_does_not_follow_fails_to_verify(change):
         (lambda r: r.update(m="100"), "'m' cannot be"),
         (lambda r: r.update(m=True), "'m' cannot be"),
         (lambda r: r.update(class_bounds=[3]), "not an object"),
-        (lambda r: r.update(format_version=3), "upgrade"),
+        (lambda r: r.update(format_version=4), "upgrade"),
         (lambda r: r.pop("doubts"), "'doubts' is missing"),
         (lambda r: r.update(doubts=[1]), "doubts must be text"),
         (lambda r: r.clear(), "not a certificate"),

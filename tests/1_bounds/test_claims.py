@@ -37,17 +37,23 @@ def test_a_missing_claim_lists_what_there_is(model):
         model.certificate_.claim("auc")
 
 
+def holds_all(new, old):
+    """Tell whether some JSON has every key and value of an older one."""
+    if isinstance(old, dict):
+        return all(key in new and holds_all(new[key], old[key]) for key in old)
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds_all, new, old))
+    return new == old
+
+
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 def test_each_stored_claim_verifies_and_no_tighter_one_does(path):
     old = json.loads(path.read_text())
     certificate = Certificate.from_json(path.read_text())
-    assert (
-        json.loads(certificate.to_json()).items()
-        >= (old | {"format_version": 2}).items()
-    )
+    assert holds_all(json.loads(certificate.to_json()), old | {"format_version": 3})
     assert certificate.verify()
     for claim in certificate.claims:
-        step = -1e-6 if METHODS[claim.method].upper else 1e-6
+        step = -1e-6 if claim.upper else 1e-6
         assert claim.verify() and not replace(claim, bound=claim.bound + step).verify()
 
 

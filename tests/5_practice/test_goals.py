@@ -98,9 +98,7 @@ def test_each_site_meets_the_goal_at_one_threshold():
     assert c.goal_met and c.threshold < certify_threshold(y, weaker, RECALL).threshold
     for s in range(3):
         found = weaker[(site == s) & (y == 1)] >= c.threshold
-        assert (
-            0.9 <= c.claim("recall", 1, s).bound <= 1 - upper(~found, 0.025 / 3) + 1e-9
-        )
+        assert 0.9 <= c.claim("recall", 1, s).bound <= 1 - upper(~found, 0.025) + 1e-9
 
 
 def test_scores_are_for_the_class_that_the_goal_names():

@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import confusion_matrix
 
-from pbgd_lit import Certificate, binary_kl, binomial_bound, certify_holdout
+from pbgd_lit import Certificate, binomial_bound, certify_holdout
 from pbgd_lit.checks.doubts import one_row_each
 from pbgd_lit.practice.planning import rows_needed
 
@@ -79,11 +79,13 @@ def test_groups_count_once_each_however_many_rows_they_have():
     groups = ["big"] * 90 + list("abcdefghi")
     y = np.r_[np.ones(45, int), np.zeros(54, int)]
     certificate = certify_holdout(echo([0, 1]), np.zeros(99, int), y, groups=groups)
-    assert (certificate.method, certificate.m) == ("group-test-set", 10)
+    assert (certificate.method, certificate.m) == ("group-gaffke", 10)
     assert certificate.empirical_risk == pytest.approx(0.05)
     assert certificate.baseline_error == pytest.approx(0.05)
-    assert binary_kl(0.05, certificate.risk_bound) == pytest.approx(np.log(20) / 10)
-    assert sum(b.m for b in certificate.class_bounds if b.measure == "recall") == 10
+    weights = np.random.default_rng(0).dirichlet([1, 1, 9], 200_000)
+    sampled = np.quantile(weights @ [1, 0.5, 0], 0.95)
+    assert certificate.risk_bound == pytest.approx(sampled, abs=0.003)
+    assert [b.m for b in certificate.class_bounds if b.measure == "recall"] == [10, 1]
     assert certificate.verify()
 
 

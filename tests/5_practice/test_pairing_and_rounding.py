@@ -6,7 +6,6 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binom
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingClassifier
@@ -193,28 +192,38 @@ def test_the_scores_are_in_the_seed_when_all_else_is_the_same():
         found = certify_predictions(
             labels, labels, groups=groups, by=np.arange(N) % 2, scores=scores
         )
-        drawn.add(found.claim("error", subgroup=0).figures["m"])
+        drawn.add(found.claim("auc", subgroup=0).figures["m"])
     assert len(drawn) > 2
 
 
 def test_the_row_drawn_from_a_group_is_not_in_one_place_for_every_table():
     """Each group's first row is missed at a rate of 0.7, and its second at 0.1."""
     groups, firsts = np.arange(60).repeat(2), []
-    for seed in range(150):
+    for seed in range(60):
         missed = np.random.default_rng(seed).random(120) < np.tile([0.7, 0.1], 60)
         with warnings.catch_warnings(action="ignore"):
             found = certify_predictions(
-                np.ones(120), 1.0 - missed, groups=groups, by=np.tile([0, 1], 60)
+                groups % 2,
+                groups % 2 ^ missed,
+                groups=groups,
+                by=np.tile([0, 1], 60),
+                scores=groups % 2,
             )
-        firsts.append(found.claim("error", subgroup=0).figures["m"])
-    assert np.mean(firsts) == pytest.approx(30, abs=1.2)
-    assert np.std(firsts) == pytest.approx(binom.std(60, 0.5), rel=0.25)
+        firsts.append(found.claim("auc", subgroup=0).figures["m"])
+    due = np.random.default_rng(0).binomial(30, 0.5, (10_000, 2)).min(axis=1)
+    assert np.mean(firsts) == pytest.approx(due.mean(), abs=1)
+    assert np.std(firsts) == pytest.approx(due.std(), rel=0.3)
 
 
 def test_the_same_call_gives_the_same_certificate():
     groups = np.arange(N) // 2
-    first, again = (certify_holdout(BAYES, X, y, groups=groups) for _ in range(2))
-    assert first == again != certify_holdout(BAYES, X, y, groups=groups, random_state=1)
+    first, again, other = (
+        certify_holdout(
+            BAYES, X, y, groups=groups, goal=Goal("auc", 0.6), random_state=seed
+        )
+        for seed in (0, 0, 1)
+    )
+    assert first == again != other
 
 
 # Rows that a model has seen

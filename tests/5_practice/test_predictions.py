@@ -36,6 +36,12 @@ def chernoff(mean, m, delta=0.05):
     return brentq(excess, mean, 1 - 1e-12)
 
 
+def gaffke(values, high):
+    """Sample the quantile of the randomly weighted mean."""
+    weights = np.random.default_rng(0).dirichlet(np.ones(len(values) + 1), 20_000)
+    return np.quantile(weights @ np.append(values, high), 0.95)
+
+
 def test_each_measure_has_its_textbook_bound():
     c = certify_predictions(y, predicted, **EVERYTHING)
     jaccard = 1 - upper(wrong[(y == "yes") | (predicted == "yes")])
@@ -51,20 +57,19 @@ def test_each_measure_has_its_textbook_bound():
         (c.claim("decided_error"), upper(wrong[sure])),
         (c.claim("decided"), 1 - upper(~sure)),
         (c.claim("f1", "yes"), 2 * jaccard / (1 + jaccard)),
-        (c.claim("cost"), -2 + 10 * chernoff((paid.mean() + 2) / 10, N)),
-        (c.claim("brier"), chernoff(np.mean((scores - (y == "yes")) ** 2), N)),
         (c.claim("auc"), 1 - chernoff(1 - pairs.mean(), min(pairs.shape))),
     ]:
         assert claim.bound == pytest.approx(due)
+    assert c.claim("cost").bound == pytest.approx(gaffke(paid, 8), abs=0.005)
+    squares = (scores - (y == "yes")) ** 2
+    assert c.claim("brier").bound == pytest.approx(gaffke(squares, 1), abs=0.001)
 
 
 def test_improvement_is_paired_and_leads():
     c = certify_improvement(y, predicted, old)
-    wins, losses = (old != y) & ~wrong, (old == y) & wrong
     assert c.claims[0] == c.claim("improvement") and c.goal_met is None
-    assert c.claims[0].bound == pytest.approx(
-        1 - upper(~wins, 0.025) - upper(losses, 0.025)
-    )
+    due = -gaffke(1 * wrong - (old != y), 1)
+    assert c.claims[0].bound == pytest.approx(due, abs=0.001)
     assert "improvement on the old model is at least" in str(c)
     worse = certify_improvement(y, old, predicted, goal=Goal("improvement", 0))
     assert worse.goal_met is False and worse.claims[0].bound < 0 and worse.verify()
@@ -102,14 +107,13 @@ def test_copies_within_a_group_add_no_evidence():
         assert ours.bound == pytest.approx(alone.bound, abs=0.02)
 
 
-def test_goals_share_delta_and_lead():
+def test_each_goal_has_the_whole_of_delta_and_leads():
     c = certify_predictions(
         y, predicted, goal=[Goal("recall", 0.7), Goal("error", 0.2)]
     )
     assert c.goal_met is True and str(c).startswith("Goal met.")
     assert c.claim("recall") == c.claim("recall", "yes") == c.claims[0]
-    assert c.claim("error").bound == pytest.approx(upper(wrong, 0.025))
-    assert c.risk_bound == pytest.approx(upper(wrong))
+    assert c.claim("error").bound == c.risk_bound == pytest.approx(upper(wrong))
     assert replace(c, doubts=("Copies.",)).goal_met is False
 
 
@@ -117,11 +121,14 @@ def test_a_goal_must_hold_in_every_subgroup():
     spoilt = np.where((site == "c") & (rng.random(N) < 0.3), "no", predicted)
     assert certify_predictions(y, spoilt, goal=Goal("error", 0.22)).goal_met
     c = certify_predictions(y, spoilt, by=site, goal=Goal("error", 0.22))
-    assert c.goal_met is False and "error rate in c" in str(c).split(".")[0]
+    assert c.goal_met is False and "error rate in c" in str(c).split(".")[1]
+    assert c.claim("error", subgroup="c").bound == pytest.approx(
+        upper((y != spoilt)[site == "c"])
+    )
 
 
 def test_a_shortfall_blames_the_model_or_asks_for_enough_rows():
-    weak = certify_predictions(y, predicted, goal=Goal("error", 0.05))
+    weak = certify_predictions(y, predicted, goal=Goal("error", wrong.mean() - 0.005))
     assert "too weak" in weak.notes[0]
     hit = np.tile([1] * 19 + [0], 100)  # a recall of 95%
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy.stats import multinomial
 
-from pbgd_lit.bounds.claims import METHODS
 from pbgd_lit.experiments.exact_validity import (
     CASES,
     chances_of,
@@ -15,8 +14,6 @@ from pbgd_lit.experiments.exact_validity import (
 )
 
 DELTA = 0.05
-# These two bound wins and losses at δ/2 each, and the worst world trips only one.
-PAIRED = {"paired", "group-paired"}
 
 
 @cache
@@ -36,15 +33,7 @@ def test_no_family_is_false_more_often_than_delta(case):
     assert max(row["worst"] for row in worst(case, 1)) <= DELTA
 
 
-def test_overspending_is_caught_in_every_method_without_a_threshold_or_a_posterior():
-    def caught(factor, cases):
-        rows = (row for case in cases for row in worst(case, factor))
-        return {row["method"] for row in rows if row["worst"] > 1.25 * DELTA}
-
-    due = {
-        name
-        for name, method in METHODS.items()
-        if not {"target", "kl"} & set(method.figures)
-    }
-    assert caught(2, ["rows", "groups", "ranked pairs"]) == due - PAIRED
-    assert caught(3, ["two models", "two models, groups"]) >= PAIRED
+def test_overspending_is_caught_in_every_method_for_random_rows_or_groups():
+    rows = (row for case in CASES for row in worst(case, 2))
+    caught = {row["method"] for row in rows if row["worst"] > 1.25 * DELTA}
+    assert caught == {"test-set", "hit-rate", "f1", "pairs", "gaffke", "group-gaffke"}

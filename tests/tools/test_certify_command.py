@@ -180,7 +180,7 @@ def test_fit_takes_goals(run):
         (f"{CERTIFY} --predicted nwe", 1, "no column 'nwe'"),
         (f"{CERTIFY} --predicted p", 1, "--scores"),
         (f"{CERTIFY} --scores new", 1, "--predicted"),
-        (f"{CERTIFY} --predicted new --by site --by old", 2, "one column"),
+        (f"{CERTIFY} --predicted new --predicted old", 2, "one column"),
         (f"{CERTIFY} --predicted new --against site", 1, "none of the classes"),
         (f"{CERTIFY} --scores p --min-recall 0.9", 1, "must name its class"),
         (f"{CERTIFY} --scores id", 1, "--threshold"),

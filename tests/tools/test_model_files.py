@@ -123,6 +123,7 @@ def test_stored_models_of_the_other_classes_predict_as_they_did(stored):
 def test_every_class_that_can_be_saved_is_in_a_stored_file():
     models = [load_model(path) for path in STORED + STORED_CLASSES]
     seen = {type(part) for part in objects_in(models)}
+    seen |= {type(b) for m in models[:1] for b in m.certificate_.class_bounds}
     assert {n for n in CLASSES if CLASSES[n] not in seen} == NEWER_THAN_ANY_RELEASE
 
 
