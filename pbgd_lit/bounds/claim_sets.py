@@ -182,7 +182,7 @@ def keeps_to_budget(c: ClaimSet) -> bool:
             return False
     return max(spent.values(), default=0) <= c.delta * (1 + 1e-12)
 
-# %% ../../nbs/1_bounds/54_claim_sets.ipynb #b0a0ddfe
+# %% ../../nbs/1_bounds/54_claim_sets.ipynb #d2ff2820
 def goals_are_whole(c: ClaimSet) -> bool:
     """Tell whether each subgroup has the same targets, and refutations are of those."""
     asked: dict[str | None, set[object]] = {k.subgroup: set() for k in c.claims}
@@ -191,15 +191,18 @@ def goals_are_whole(c: ClaimSet) -> bool:
         if claim.target != claim.figures.get("target", claim.target):
             return False
         asked[claim.subgroup].add((claim.measure, claim.label, claim.target))
+    in_parts = {k.subgroup for k in c.claims if k.figures["m"]} - {None}
     for claim in c.refutations:
         goal = claim.measure, claim.label, claim.target
-        is_paid = claim.figures["delta"] * len(goals) <= c.delta * (1 + 1e-12)
+        parts = len(asked[None]) * (2 if in_parts else 1)
+        parts *= 1 if claim.subgroup is None else len(in_parts)
+        is_paid = claim.figures["delta"] * parts <= c.delta * (1 + 1e-12)
         contradicts = claim.reverse and not claim.reaches(claim.bound)
         if not (goal in asked.get(claim.subgroup, ()) and is_paid and contradicts):
             return False
     return all(targets == asked[None] for targets in asked.values())
 
-# %% ../../nbs/1_bounds/54_claim_sets.ipynb #a79f47f9
+# %% ../../nbs/1_bounds/54_claim_sets.ipynb #3a89d0a3
 def threshold_is_whole(c: ClaimSet) -> bool:
     """Tell whether there is a threshold wherever one is needed, and it is paid for."""
     if c.threshold is None:
@@ -208,10 +211,17 @@ def threshold_is_whole(c: ClaimSet) -> bool:
     if not c.sweep:
         return c.threshold > -math.inf  # which NaN is not
     apart = [k for k in c.claims if k.target is not None and k.family != HEADLINE]
+    spent = {
+        (k.label, k.target): k.figures["delta"]
+        for k in c.claims
+        if k.method == "order-statistic" and k.subgroup is None
+    }
     return (
         (c.threshold == math.inf or any(c.threshold == point[0] for point in c.sweep))
         and (c.n_candidates > c.m or not c.threshold_label)
         and all(k.method == "order-statistic" and k.subgroup is not None for k in apart)
+        and all(k.figures["delta"] <= spent.get((k.label, k.target), 0) for k in apart)
+        and (not apart or 2 * sum(spent.values()) <= c.delta * (1 + 1e-12))
     )
 
 

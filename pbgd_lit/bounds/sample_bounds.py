@@ -13,13 +13,12 @@ from .gaffke import chernoff_bound, gaffke_bound
 from .histograms import Histogram, mean_of
 from .kl import kl_inverse
 
-# %% ../../nbs/1_bounds/65_sample_bounds.ipynb #d2a619b5
+# %% ../../nbs/1_bounds/65_sample_bounds.ipynb #30eddc3e
 def independent_draws(
     cells: Histogram,
     mean: float,
     rounding: float,
     weight: float,
-    heaviest: float,
     low: float,
     high: float,
     delta: float,
@@ -27,7 +26,9 @@ def independent_draws(
     """Bound a mean loss; `rounding` is how far the histogram's mean lies above it."""
     if not cells or abs(mean + rounding - mean_of(cells)) > 1e-9 * (high - low):
         raise ValueError("The mean is not that of the histogram.")
-    bound = gaffke_bound(cells, high, delta, heaviest)
+    if weight > sum(count for *_, count in cells) * (1 + 1e-9):
+        raise ValueError("No draw weighs more than 1.")
+    bound = gaffke_bound(cells, high, delta)
     return min(bound, chernoff_bound(mean, weight, low, high, delta))
 
 # %% ../../nbs/1_bounds/65_sample_bounds.ipynb #79d29828

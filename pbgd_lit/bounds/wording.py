@@ -69,7 +69,7 @@ def beyond_guessing(c: ClaimSet) -> list[ClassBound]:
     ]
     return sorted(useful, key=lambda b: share.get((b.label, "recall"), 1))
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #79d4e4dc
+# %% ../../nbs/1_bounds/55_wording.ipynb #3e55f549
 def leading(c: ClaimSet) -> list[Claim]:
     """Return the claims that were asked for."""
     return [claim for claim in c.claims if was_asked(claim)]
@@ -89,7 +89,8 @@ def first_two(phrases: list[str], joint: str) -> str:
 def met(c: ClaimSet) -> str:
     """Give the claims that were asked for, or the goals that they meet together."""
     overall = [claim for claim in leading(c) if claim.subgroup is None]
-    phrase = with_evidence if hold_at_once(leading(c)) else as_goal
+    is_joint = hold_at_once(leading(c)) and overall == leading(c)
+    phrase = with_evidence if is_joint else as_goal
     text = " and its ".join(map(phrase, overall))
     if n := len({claim.subgroup for claim in leading(c)} - {None}):
         text += f", overall and in each of the {n} subgroups"

@@ -154,7 +154,7 @@ def exact_cell(case: str, n: int, factor: float = 1) -> list[Record]:
     }
     return [{"family": f, "method": methods[f], "worst": worst[f]} for f in worst]
 
-# %% ../../nbs/experiments/24_exact_validity.ipynb #4f8f4b76
+# %% ../../nbs/experiments/24_exact_validity.ipynb #09e5b3f1
 if __name__ == "__main__" and "get_ipython" not in globals():
     # Workers can import this module's cached function, but cannot be sent a script's.
     from pbgd_lit.experiments.exact_validity import exact_cell as importable_cell
@@ -164,7 +164,7 @@ if __name__ == "__main__" and "get_ipython" not in globals():
         {"case": case, "n": n, "factor": factor}
         for case in CASES
         for n in (8, 14, 20)
-        for factor in (1, 2, 3)
+        for factor in (1, 2)
     ]
     run_cells(
         importable_cell,

@@ -7,7 +7,7 @@ __all__ = ['FEW_CLASSES', 'OF_A_RANDOM_ROW', 'UNSEEN_ROWS', 'GOAL_IN_ADVANCE', '
            'rows_by_class', 'class_claims', 'single_claims', 'unasked_claims', 'class_warnings', 'guessing_error',
            'remarks', 'certificate_for']
 
-# %% ../../nbs/5_practice/59_claims_on_request.ipynb #16b08395
+# %% ../../nbs/5_practice/59_claims_on_request.ipynb #ec3c1246
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
@@ -30,6 +30,7 @@ from .parts import strata_notes
 from .shortfalls import more_rows
 from .thresholds import Choice
 from .verdicts import gap_doubts, outcome_of
+from .weighting import shuffle_notes
 
 # %% ../../nbs/5_practice/59_claims_on_request.ipynb #6cf38973
 def precision_parts(seen: Observations) -> Floats:
@@ -124,7 +125,7 @@ def guessing_error(seen: Observations) -> float | None:
     shares = np.bincount(rows.y, weights)
     return float(1 - shares.max() / shares.sum())
 
-# %% ../../nbs/5_practice/59_claims_on_request.ipynb #3aad272b
+# %% ../../nbs/5_practice/59_claims_on_request.ipynb #db287121
 OF_A_RANDOM_ROW = (
     "Each claim is about a random row of a random group. One that counts rows, and not "
     "groups, was measured on one random row of each held-out group."
@@ -142,6 +143,7 @@ def remarks(seen: Observations, claims: Sequence[Claim]) -> Iterator[str]:
                 "another class. If so, name it in scores_for (--scores-for)."
             )
     yield from strata_notes(seen)
+    yield from shuffle_notes(seen, claims)
     yield from class_warnings(seen)
     if seen.debt.moved and seen.setter is not None and seen.setter.any():
         yield (
@@ -151,7 +153,7 @@ def remarks(seen: Observations, claims: Sequence[Claim]) -> Iterator[str]:
     if seen.groups is not None and (seen.classes or seen.subgroups):
         yield OF_A_RANDOM_ROW
 
-# %% ../../nbs/5_practice/59_claims_on_request.ipynb #4edd0a8a
+# %% ../../nbs/5_practice/59_claims_on_request.ipynb #29b7dd54
 UNSEEN_ROWS = (
     "The held-out rows had no part in making the model: not in fitting, scaling, "
     "choosing columns, tuning or setting {} threshold."
@@ -192,7 +194,12 @@ def certificate_for(
         threshold_label=None if choice.label is None else str(choice.label),
         sweep=tuple(choice.sweep),
         assumptions=(*assumed, ONE_ATTEMPT),
-        notes=(*seen.notes, *choice.notes, *asked.notes, *remarks(seen, claims)),
+        notes=(
+            *seen.notes,
+            *choice.notes,
+            *asked.notes,
+            *remarks(seen, [*asked.claims, *claims]),
+        ),
     )
     return doubted(
         certificate, [*choice.doubts, *gap_doubts(seen, goals, delta, choice)]

@@ -6,9 +6,11 @@
 __all__ = ['WITHIN_STRATA', 'FAIR_JUDGE', 'DESIGNS', 'BY_CHANCE', 'NONE_MISSING', 'Design', 'refusal', 'tally', 'claim_on',
            'strata_assumptions', 'design_assumptions']
 
-# %% ../../nbs/5_practice/65_designs.ipynb #310ef78e
+# %% ../../nbs/5_practice/65_designs.ipynb #58fcd7cb
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..bounds.budget import THRESHOLDS, Budget
 from ..bounds.claims import Claim
@@ -42,9 +44,16 @@ DESIGNS = {
     "judged": Design(judged, (INDEPENDENT.format(unit="rows"), FAIR_JUDGE)),
 }
 
-# %% ../../nbs/5_practice/65_designs.ipynb #75e8d478
+# %% ../../nbs/5_practice/65_designs.ipynb #24047c1e
 def refusal(seen: Observations, name: str) -> str | None:
     """Say why a measure has no bound on this kind of sample, if it has none."""
+    if name == "balanced_error" and seen.judge is not None:
+        agreed = seen.predicted[seen.judge == seen.predicted]
+        if seen.classes and np.any(agreed >= len(seen.classes)):
+            return (
+                "it needs labels of every class, and the judge and the model agree on "
+                "one that no labelled row has"
+            )
     if seen.strata is None or name not in ("auc", "balanced_error"):
         return None
     if "y" not in seen.strata.fixed:

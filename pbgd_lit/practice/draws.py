@@ -15,7 +15,7 @@ from ..bounds.histograms import histogram, mean_of
 from .measures import Losses, Quantity
 from .observations import Observations
 
-# %% ../../nbs/5_practice/62_independent_draws.ipynb #a3a38aca
+# %% ../../nbs/5_practice/62_independent_draws.ipynb #d34617b6
 Tally = tuple[str, dict[str, Any]]  # a method and its figures
 
 
@@ -29,7 +29,6 @@ def draw_figures(a: Floats, b: Floats, low: float, high: float) -> dict[str, Any
         "mean": mean,
         "rounding": mean_of(cells) - mean if cells else 0.0,
         "weight": weight,
-        "heaviest": 1.0,
         "low": low,
         "high": high,
     }

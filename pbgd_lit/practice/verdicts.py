@@ -23,13 +23,14 @@ from .observations import Observations
 from .shortfalls import Shortfall, explained, shortfalls
 from .thresholds import Choice, goal_shares
 
-# %% ../../nbs/5_practice/67_verdicts.ipynb #64a124b3
+# %% ../../nbs/5_practice/67_verdicts.ipynb #c28ce7b0
 class Test(NamedTuple):
     """One goal in one subgroup: its rows, and the claim that they give."""
 
     rows: Observations
     quantity: Quantity
     claim: Claim
+    share: Budget  # what it has where δ must be divided
 
 
 def quantity_of(seen: Observations, goal: Goal) -> Quantity:
@@ -72,13 +73,12 @@ def tests_of(
             if claim is None:
                 needs = quantity.measure.needs
                 raise ValueError(f"A goal for {goal.measure} needs {needs}.")
-            yield Test(rows, quantity, claim)
+            yield Test(rows, quantity, claim, share)
 
-# %% ../../nbs/5_practice/67_verdicts.ipynb #ec217da0
-def refutations_of(tests: Sequence[Test], delta: float) -> Iterator[Claim]:
+# %% ../../nbs/5_practice/67_verdicts.ipynb #0adaa1ab
+def refutations_of(tests: Sequence[Test]) -> Iterator[Claim]:
     """Yield the bounds that show a goal to be false."""
-    share = Budget(delta).among("the goals and their subgroups", len(tests))
-    for rows, quantity, claim in tests:
+    for rows, quantity, claim, share in tests:
         if claim.figures["m"] and not claim.reaches(observed(claim)):
             reverse = claim_on(
                 rows,
@@ -91,7 +91,7 @@ def refutations_of(tests: Sequence[Test], delta: float) -> Iterator[Claim]:
             if reverse and not reverse.reaches(reverse.bound):
                 yield reverse
 
-# %% ../../nbs/5_practice/67_verdicts.ipynb #d7617cb1
+# %% ../../nbs/5_practice/67_verdicts.ipynb #d78478e2
 class Outcome(NamedTuple):
     """The claims that were asked for, and what is known of any that fall short."""
 
@@ -124,7 +124,7 @@ def outcome_of(
         return comparison(seen, delta)
     tests = list(tests_of(seen, goals, delta, choice))
     claims = [test.claim for test in tests]
-    refuted = () if choice.goals else tuple(refutations_of(tests, delta))
+    refuted = () if choice.goals else tuple(refutations_of(tests))
     short = [] if refuted else [*choice.reasons, *shortfalls(claims)]
     notes = explained(short)
     movable = (c for c in claims if c.measure in ("recall", "precision"))
@@ -136,13 +136,17 @@ def outcome_of(
         notes.append(ANOTHER_THRESHOLD + how)
     return Outcome([*choice.claims, *claims], refuted, short, notes)
 
-# %% ../../nbs/5_practice/67_verdicts.ipynb #11931fde
+# %% ../../nbs/5_practice/67_verdicts.ipynb #a3d687dd
 def gap_doubts(
     seen: Observations, goals: Sequence[Goal], delta: float, choice: Choice
 ) -> list[str]:
     """Doubt an improvement that is shown only if the old model's gaps are errors."""
-    if seen.old is None or not (gaps := (seen.old < 0) & seen.has_label).any():
+    counted = seen.has_label | (seen.design == "judged")
+    if seen.old is None or not (gaps := (seen.old < 0) & counted).any():
         return []
+    right = (
+        seen.y if seen.judge is None else np.where(seen.has_label, seen.y, seen.judge)
+    )
 
     def is_shown(rows: Observations) -> bool:
         return all(
@@ -151,7 +155,7 @@ def gap_doubts(
         )
 
     if not is_shown(seen) or is_shown(
-        replace(seen, old=np.where(gaps, seen.y, seen.old))
+        replace(seen, old=np.where(gaps, right, seen.old))
     ):
         return []
     return [

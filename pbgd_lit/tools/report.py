@@ -250,7 +250,7 @@ def for_specialists(c: Certificate) -> str:
         + f"<pre>{escape(c.to_json())}</pre></details>"
     )
 
-# %% ../../nbs/tools/04_report.ipynb #5c30fa42
+# %% ../../nbs/tools/04_report.ipynb #1e35d954
 def report_html(
     c: Certificate,
     title: str,
@@ -264,8 +264,14 @@ def report_html(
     versions = ", ".join(f"{name} {version(name)}" for name in libraries)
     run = {**facts, "Versions": f"Python {platform.python_version()}, {versions}"}
     asked = "The goal" if c.goal_met is not None else "The comparison"
+    goals = claim_table([*c.refutations, *leading(c)])
+    if leading(c) and not hold_at_once(leading(c)):
+        goals += paragraph(
+            f"The verdict on the whole goal has {confidence(c.delta)} confidence, and "
+            "so has each line on its own. Of many lines, some may be wrong."
+        )
     sections = {
-        asked: "" if c.doubts else claim_table([*c.refutations, *leading(c)]),
+        asked: "" if c.doubts else goals,
         "What was done": tagged("p", story),
         "How to read it": tagged("p", meaning_in_words(c)),
         "What it assumes": bullets(c.assumptions),

@@ -128,13 +128,54 @@ def test_strata_that_only_happen_to_match_the_labels_fix_nothing():
     assert c.claim("recall", "ill").bound < 0.7
 
 
-def test_the_order_of_the_rows_changes_nothing():
-    rows = POOL.assign(y=BY_SITE)
-    found = [
-        certify_predictions(t.y, t.said, strata=t.site, by=t.sex).claims
-        for t in (rows, rows.sample(frac=1, random_state=0))
-    ]
-    assert [k.bound for k in found[0]] == pytest.approx([k.bound for k in found[1]])
+def test_unlabelled_rows_without_predictions_fix_nothing():
+    y, said = AT_RANDOM, POOL.said.where(AT_RANDOM.notna())
+    strata = POOL.said.rename("flag")
+    assert (
+        certify_predictions(y, said, strata=strata).claim("precision", "ill").method
+        == "blocks"
+    )
+    c = certify_predictions(y, POOL.said, strata=strata)
+    assert c.claim("precision", "ill").method == "hit-rate"
+    c = certify_predictions(y, POOL.said, strata=strata.str.upper())
+    assert (
+        c.claim("precision", "ill").method == "blocks"
+        and "add the predictions" in c.notes[0]
+    )
+
+
+def test_the_deal_does_not_follow_from_the_counts_of_errors():
+    rng, strata = np.random.default_rng(0), np.repeat([0, 1], [300, 400])
+    given = {"strata": strata, "shares": {0: 0.02, 1: 0.98}}
+    bounds = set()
+    for _ in range(20):
+        wrong = np.r_[np.ones(300), rng.permutation(400) < 30] == 1
+        bounds.add(certify_outcomes(~wrong, **given).risk_bound)
+    assert len(bounds) > 10
+    in_order = certify_outcomes(np.r_[np.zeros(300), np.arange(400) >= 30], **given)
+    assert "draw random_state" in str(in_order).replace("\n", " ")
+
+
+def test_shares_from_a_small_pool_are_called_rough():
+    small = certify_predictions(
+        BY_SITE[:2000], POOL.said[:2000], strata=POOL.site[:2000]
+    )
+    large = certify_predictions(BY_SITE, POOL.said, strata=POOL.site)
+    assert "rough" in str(small) and "rough" not in str(large)
+
+
+def test_a_judge_does_not_hide_the_old_models_gaps():
+    old = POOL.said.mask(np.random.default_rng(0).random(N) < 0.15)
+    with pytest.warns(UserWarning, match="rests on"):
+        certify_improvement(AT_RANDOM, POOL.said, old, judge=POOL.judge)
+
+
+def test_no_balanced_error_if_the_judge_names_a_class_without_labels():
+    said, judge = (c.mask(POOL.index > 5990, "dead") for c in (POOL.said, POOL.judge))
+    with pytest.raises(ValueError, match="labels of every class"):
+        certify_predictions(
+            AT_RANDOM, said, judge=judge, goal=Goal("balanced_error", 0.5)
+        )
 
 
 @pytest.mark.parametrize("n_each", [200, 15])

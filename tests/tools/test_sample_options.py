@@ -14,7 +14,7 @@ from pbgd_lit import (
     save_model,
 )
 
-rng, N = np.random.default_rng(0), 3000
+rng, N = np.random.default_rng(0), 4000
 p = rng.beta(0.1, 0.2, N).round(4)
 ill = rng.random(N) < p
 LOG = pd.DataFrame(
