@@ -35,7 +35,7 @@ def repeats_agree(claims: Sequence[Claim], slack: float) -> bool:
             given[measure, claim.label, claim.subgroup, unit, name].append(count)
     return all(max(counts) - min(counts) <= slack + 1e-6 for counts in given.values())
 
-# %% ../../nbs/1_bounds/61_agreeing_counts.ipynb #06ecb6c4
+# %% ../../nbs/1_bounds/61_agreeing_counts.ipynb #92acb0cc
 def fit_within(error: Claim, claims: Sequence[Claim], slack: float) -> bool:
     """Tell whether other claims on the same rows fit their count of errors."""
     whole = counts_of(error)
@@ -43,20 +43,14 @@ def fit_within(error: Claim, claims: Sequence[Claim], slack: float) -> bool:
     parts: dict[str, dict[str | None, tuple[float, float]]] = defaultdict(dict)
     for claim in claims:
         counts = counts_of(claim)
-        if claim.measure == "improvement" and claim.method == "gaffke":
-            cells = claim.figures["cells"]
-            split = (
-                sum(n for a, _, n in cells if a < 0),
-                sum(n for a, _, n in cells if a > 0),
-            )
+        if "wins" in counts:
+            split = counts["wins"], counts["losses"]
         elif method_of(claim.method).of_loss:
             continue
         elif claim.measure in ("recall", "precision"):
             split = counts["hits"], counts["m"] - counts["hits"]
         elif claim.measure == "decided_error":
             split = counts["m"] - counts["misses"], counts["misses"]
-        elif claim.measure == "improvement":
-            split = counts["wins"], counts["losses"]
         else:
             continue
         parts[claim.measure][claim.label] = split

@@ -126,8 +126,10 @@ def widths_cell(setting: str, draws: int) -> list[Record]:
     with warnings.catch_warnings(action="ignore"):
         return [summary([bound(rng) for _ in range(draws)], truth)]
 
-# %% ../../nbs/experiments/26_widths_study.ipynb #e8ccc912
-def peer_cell(rate: float, slips: float, labels: int, draws: int) -> list[Record]:
+# %% ../../nbs/experiments/26_widths_study.ipynb #d7a5b039
+def peer_cell(
+    rate: float, slips: float, lenient: bool, labels: int, draws: int
+) -> list[Record]:
     """Bound an error rate with and without a judge, and as ppi-python does."""
     from ppi_py import ppi_mean_ci
 
@@ -136,6 +138,8 @@ def peer_cell(rate: float, slips: float, labels: int, draws: int) -> list[Record
     with warnings.catch_warnings(action="ignore"):
         for _ in range(draws):
             wrong, judged = judged_errors(rate, slips, rng)
+            if lenient:
+                judged = wrong & (rng.random(len(wrong)) > slips / rate)
             given = 1.0 * wrong[:n], 1.0 * judged[:n], 1.0 * judged[n:]
             interval = ppi_mean_ci(*given, alpha=0.05, alternative="smaller")
             bounds["ppi-python"].append(interval[1].item())
@@ -144,14 +148,18 @@ def peer_cell(rate: float, slips: float, labels: int, draws: int) -> list[Record
     peer = {"ppi_python": version("ppi-python")}
     return [{"way": way} | summary(bounds[way], rate) | peer for way in bounds]
 
-# %% ../../nbs/experiments/26_widths_study.ipynb #e0eaf126
+# %% ../../nbs/experiments/26_widths_study.ipynb #95ed1c01
 if __name__ == "__main__" and "get_ipython" not in globals():
     arguments = experiment_arguments(__doc__, ["validity"])
     widths = [{"setting": setting, "draws": 1000} for setting in SETTINGS]
     beside = [
-        {"rate": rate, "slips": slips, "labels": labels, "draws": 1000}
-        for rate, slips in [(0.05, 0.01), (0.131, 0.03)]
-        for labels in (50, 100, 200, 300, 500, 1000)
+        {"rate": rate, "slips": slips, "lenient": lenient, "labels": n, "draws": 1000}
+        for rate, slips, lenient in [
+            (0.05, 0.01, False),
+            (0.05, 0.01, True),
+            (0.131, 0.03, False),
+        ]
+        for n in (50, 100, 200, 300, 500, 1000)
     ]
     for function, cells, name in (
         (widths_cell, widths, "widths.csv"),

@@ -33,13 +33,16 @@ def draw_figures(a: Floats, b: Floats, low: float, high: float) -> dict[str, Any
         "high": high,
     }
 
-# %% ../../nbs/5_practice/62_independent_draws.ipynb #eb9d92d9
+# %% ../../nbs/5_practice/62_independent_draws.ipynb #3af436a7
 def independent(seen: Observations, quantity: Quantity, losses: Losses) -> Tally:
     """Tally rows that were each drawn on their own."""
     counted = losses.counted
     if counted.dtype != bool or quantity.name == "balanced_error":
         a, b = counted.astype(float), np.ones(len(counted))
-        return "gaffke", draw_figures(a, b, losses.low, losses.high)
+        figures = draw_figures(a, b, losses.low, losses.high)
+        if quantity == Quantity("improvement"):  # for scripts that read them
+            figures |= {"wins": np.sum(a < 0), "losses": np.sum(a > 0)}
+        return "gaffke", figures
     misses, m = np.count_nonzero(counted), len(counted)
     if quantity.name in ("error", "decided_error"):
         rate = misses / max(m, 1)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Debt', 'Strata', 'Observations', 'subgroup_shares']
 
-# %% ../../nbs/5_practice/53_observations.ipynb #f3b5c593
+# %% ../../nbs/5_practice/53_observations.ipynb #1eba9676
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -16,7 +16,7 @@ import pandas as pd
 
 from ..bounds.arguments import Floats
 from ..bounds.budget import Budget
-from ..checks.inputs import Mask, Rows
+from ..checks.inputs import Mask, Rows, Seed
 
 # %% ../../nbs/5_practice/53_observations.ipynb #2e222bfb
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Strata:
     fixed: Mapping[str, Rows]  # each one's "y", "predicted" or "by", if it has one only
     source: str = "given"  # where the shares are from
 
-# %% ../../nbs/5_practice/53_observations.ipynb #7ec74f26
+# %% ../../nbs/5_practice/53_observations.ipynb #75e8a33b
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Observations:
     """The held-out rows. Each array has one entry a row, or is None if not given."""
@@ -56,6 +56,7 @@ class Observations:
     cost_range: tuple[float, float] = (0.0, 1.0)
 
     design: str = "independent"
+    random_state: Seed = 0
     groups: Rows | None = None
     group_size: Rows | None = None
     drawn: Mask | None = None  # one row of each group

@@ -110,7 +110,7 @@ def in_their_order(
         sorted_by=rows.sorted_by,
     )
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #a614d224
+# %% ../../nbs/5_practice/60_predictions.ipynb #c5fe2ea3
 def certify_predictions(
     y: ArrayLike,
     predicted: ArrayLike,
@@ -210,7 +210,7 @@ def certify_predictions(
     known: list[Hashable] = []
     if scores is not None and scores_for is not None:
         classes = label_codes(y, may_lack=request.may_lack_labels)[0]
-        known = with_scored_class(classes, scores_for)
+        known = with_scored_class(classes, scores_for) if len(classes) == 1 else []
     seen = replace(observe(y, predicted, request, known), n_known=0)
     n, goals = len(seen.y), as_goals(goal, seen.classes)
     if decided is not None:

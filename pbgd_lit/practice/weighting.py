@@ -20,35 +20,36 @@ from ..bounds.claims import Claim
 from ..bounds.gaffke import gaffke_bound
 from ..bounds.histograms import histogram
 from ..bounds.sample_bounds import weighted_mean
-from ..checks.inputs import Rows, Seed, generator_for
+from ..checks.inputs import Rows, generator_for
 from ..checks.order import in_runs
 from .draws import Tally, independent
 from .measures import Losses, Quantity
 from .observations import Observations, Strata
 
-# %% ../../nbs/5_practice/63_weighted_rows.ipynb #31207c85
-def with_strata(
-    seen: Observations, stratum: Rows, strata: Strata, random_state: Seed
-) -> Observations:
+# %% ../../nbs/5_practice/63_weighted_rows.ipynb #dcbf79d8
+def with_strata(seen: Observations, stratum: Rows, strata: Strata) -> Observations:
     """Add each row's stratum, and give the labelled rows their places in it."""
     rows = np.flatnonzero(seen.has_label)
     # Numbered by first appearance, so that how a class is spelt changes nothing.
     columns = (
         pd.factorize(codes[rows])[0] for codes in (stratum, seen.y, seen.predicted)
     )
-    order, place = generator_for(random_state, *columns).permutation(rows), 0 * stratum
+    order, place = (
+        generator_for(seen.random_state, *columns).permutation(rows),
+        0 * stratum,
+    )
     place[order] = pd.Series(order).groupby(stratum[order]).cumcount()
     return replace(
         seen, design="stratified", strata=strata, stratum=stratum, place=place
     )
 
 
-def by_class(seen: Observations, shares: Floats, random_state: Seed) -> Observations:
+def by_class(seen: Observations, shares: Floats) -> Observations:
     """Take the classes as the strata."""
     sizes = np.bincount(seen.y, minlength=len(shares))
     fixed = {"y": np.arange(len(shares))}
     strata = Strata([str(label) for label in seen.classes], shares, sizes, fixed)
-    return with_strata(seen, seen.y, strata, random_state)
+    return with_strata(seen, seen.y, strata)
 
 # %% ../../nbs/5_practice/63_weighted_rows.ipynb #7e54d8e6
 def shuffle_notes(seen: Observations, claims: Sequence[Claim]) -> Iterator[str]:
@@ -189,12 +190,12 @@ def stratified(seen: Observations, quantity: Quantity, losses: Losses) -> Tally:
     mean = np.average(counted, weights=scope.row_weights[stratum])
     return method, figures | {"mean": mean, "m": len(counted), "low": losses.low}
 
-# %% ../../nbs/5_practice/63_weighted_rows.ipynb #79e67317
+# %% ../../nbs/5_practice/63_weighted_rows.ipynb #22092e36
 def balanced(seen: Observations, quantity: Quantity) -> Tally | None:
     """Tally the errors of some independent rows, with every class weighted alike."""
     if len(seen.classes) < 2:
         return None
     equal = np.full(len(seen.classes), 1 / len(seen.classes))
-    rows = by_class(replace(seen, subgroup=None), equal, random_state=0)
+    rows = by_class(replace(seen, subgroup=None), equal)
     losses = quantity.losses(rows)
     return losses and stratified(rows, quantity, losses)

@@ -171,7 +171,7 @@ def test_a_judge_does_not_hide_the_old_models_gaps():
 
 
 def test_no_balanced_error_if_the_judge_names_a_class_without_labels():
-    said, judge = (c.mask(POOL.index > 5990, "dead") for c in (POOL.said, POOL.judge))
+    said, judge = POOL.said, POOL.judge.mask(POOL.index > 5990, "dead")
     with pytest.raises(ValueError, match="labels of every class"):
         certify_predictions(
             AT_RANDOM, said, judge=judge, goal=Goal("balanced_error", 0.5)
@@ -269,6 +269,36 @@ def test_any_gap_is_a_row_that_was_not_labelled(gap):
     assert certify_predictions(y, POOL.said, strata=POOL.site) == due
 
 
+@pytest.mark.parametrize("mark", [-1, "-"])
+@pytest.mark.parametrize("more", [{}, {"scores": rng.random(N), "scores_for": 1}])
+def test_a_mark_for_no_label_is_no_class(mark, more):
+    said = pd.Series(1 * (POOL.said == "ill"), dtype=object)
+    for n_labels in 400, 5000:
+        y = pd.Series(1 * ill, dtype=object).where(POOL.index < n_labels, mark)
+        for answers in said, said.where(POOL.index < n_labels, mark):
+            with pytest.raises(ValueError, match="like a class"):
+                certify_predictions(y, answers, strata=POOL.site, **more)
+
+
+def test_a_real_class_may_be_minus_one_or_never_predicted():
+    y = POOL.index % 3 - 1
+    for labels, said in (
+        (y, np.where(ill, -y, y)),
+        (y + 1, 0 * y),
+        (2 * ill - 1, 1 + 0 * y),
+    ):
+        assert certify_predictions(labels, said, strata=POOL.site).risk_bound > 0.15
+
+
+def test_the_seed_shuffles_the_balanced_error_too():
+    goal = Goal("balanced_error", 0.5)
+    found = (
+        certify_predictions(ROWS.truth, ROWS.said, goal=goal, random_state=k)
+        for k in range(3)
+    )
+    assert len({c.claims[0].bound for c in found}) > 1
+
+
 def test_gaps_do_not_rename_the_classes():
     y = np.where(AT_RANDOM.notna(), ill, np.nan)
     for said, label in (ill, "True"), (1 * ill, "1"):
@@ -320,7 +350,7 @@ def test_bad_strata_are_named(change, message):
         (AT_RANDOM, {"prevalence": {"ill": 0.03}}, "has no label"),
         (AT_RANDOM, {"judge": POOL.judge.str.upper()}, "none of the classes"),
         (AT_RANDOM, {"judge": rng.random(N)}, "holds scores"),
-        (AT_RANDOM.fillna("todo"), {"judge": POOL.judge}, "'todo'.*never predicted"),
+        (AT_RANDOM.fillna("todo"), {"judge": POOL.judge}, "'todo'.*like a class"),
         (POOL.truth.mask(POOL.index < 9, "N/A"), {"strata": POOL.site}, "'N/A'"),
         ([None] * N, {"judge": POOL.judge}, "needs labelled rows"),
         (["ill"] * N, {"goal": Goal("balanced_error", 0.9)}, "two classes or more"),

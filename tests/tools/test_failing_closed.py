@@ -380,7 +380,7 @@ def test_an_old_answer_outside_the_labels_is_one_of_the_rest(gate):
     )
     options = "--target truth --scores p --scores-for cat --against old"
     figures = certificate(gate(table, options)).claim("improvement").figures
-    assert figures["cells"] == ((0, 1, N),)  # no row tells the two apart
+    assert figures["wins"] == figures["losses"] == 0
 
 
 @pytest.mark.parametrize("threshold", ["0.7", "-1e-3"])
