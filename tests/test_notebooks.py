@@ -166,7 +166,7 @@ def test_every_citation_is_in_the_bibliography():
     unlisted = [
         (name, year)
         for name, year in sorted(cited)
-        if not any(f"{name}," in entry and f"({year})" in entry for entry in entries)
+        if not any(re.search(rf" {name}[, ].*\({year}\)", entry) for entry in entries)
     ]
     assert unlisted == []
 

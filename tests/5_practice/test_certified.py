@@ -132,7 +132,7 @@ def test_groups_stay_whole_and_reach_a_search_that_wants_them():
     search = GridSearchCV(SVC(), {"C": [1, 10]}, cv=GroupKFold(3))
     model = fit(groups=groups, estimator=search)
     assert not set(groups[model.train_rows_]) & set(groups[model.holdout_rows_])
-    assert (model.certificate_.method, model.certificate_.m) == ("group-test-set", 15)
+    assert (model.certificate_.method, model.certificate_.m) == ("group-gaffke", 15)
 
 
 @pytest.mark.parametrize(

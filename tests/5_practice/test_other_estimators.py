@@ -166,7 +166,7 @@ def test_groups_with_routing_on(estimator, class_weight):
             asking, X, Y, params={"groups": groups}, cv=2, return_estimator=True
         )
     assert model.certificate_ == expected
-    assert folds["estimator"][0].certificate_.method == "group-test-set"
+    assert folds["estimator"][0].certificate_.method == "group-gaffke"
 
 
 def test_a_search_over_a_pipeline_is_scored_when_weights_are_routed():

@@ -133,7 +133,7 @@ def test_groups_are_counted_and_are_no_feature(run):
     record = json.loads(
         run("fit g.csv --target cured --groups patient --json --save m").out
     )
-    assert (record["method"], record["m"]) == ("group-test-set", 10)
+    assert (record["method"], record["m"]) == ("group-gaffke", 10)
     assert list(load_model("m").feature_names_in_) == list(X)
     assert run("predict m g.csv").out.startswith("line,patient,prediction\n2,p0,")
 
