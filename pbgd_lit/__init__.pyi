@@ -21,6 +21,10 @@ from .bounds.kl import log_xi as log_xi
 from .bounds.kl import mcallester_bound as mcallester_bound
 from .bounds.plots import plot_bounds as plot_bounds
 from .bounds.plots import plot_certificates as plot_certificates
+from .labels.planning import plan_labels as plan_labels
+from .labels.plans import Plan as Plan
+from .labels.watching import Alarm as Alarm
+from .labels.watching import watch as watch
 from .practice.other_models import certify as certify
 from .linear.pbgd1 import PBGD1 as PBGD1
 from .linear.pbgd2 import PBGD2 as PBGD2

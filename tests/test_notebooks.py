@@ -103,8 +103,10 @@ MAY_IMPORT = {
     "votes": "bounds checks linear bagging",
     "default_model": "bounds checks linear",
     "practice": "bounds checks linear bagging votes default_model",
-    "tools": "bounds checks linear bagging votes default_model practice",
-    "experiments": "bounds checks linear bagging votes default_model practice tools",
+    "labels": "bounds checks practice",
+    "tools": "bounds checks linear bagging votes default_model practice labels",
+    "experiments": "bounds checks linear bagging votes default_model practice labels "
+    "tools",
 }
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path

@@ -35,7 +35,7 @@ def repeats_agree(claims: Sequence[Claim], slack: float) -> bool:
             given[measure, claim.label, claim.subgroup, unit, name].append(count)
     return all(max(counts) - min(counts) <= slack + 1e-6 for counts in given.values())
 
-# %% ../../nbs/1_bounds/61_agreeing_counts.ipynb #92acb0cc
+# %% ../../nbs/1_bounds/61_agreeing_counts.ipynb #339ad9d6
 def fit_within(error: Claim, claims: Sequence[Claim], slack: float) -> bool:
     """Tell whether other claims on the same rows fit their count of errors."""
     whole = counts_of(error)
@@ -68,7 +68,8 @@ def counts_agree(claims: Sequence[Claim], slack: float) -> bool:
         exact = error.method == "test-set"
         if exact and not fit_within(error, by_subgroup[subgroup], slack):
             return False
-    whole = errors.pop(None)
+    if (whole := errors.pop(None, None)) is None:
+        return not errors and repeats_agree(claims, slack)
     # A group may have rows in several subgroups, and weighted rows add up otherwise.
     added = {"test-set": ["m", "misses"], "group-gaffke": []}.get(whole.method, ["m"])
     for name in added:

@@ -119,12 +119,17 @@ def claim_of_errors(claims: Sequence[Claim], measure: str = "error") -> Claim | 
         (c for c in claims if (c.family, c.measure) == ("error", measure)), None
     )
 
-# %% ../../nbs/1_bounds/67_attributes.ipynb #e79e6780
+# %% ../../nbs/1_bounds/67_attributes.ipynb #5beb5546
 def as_attributes(claims: Sequence[Claim]) -> dict[str, Any]:
     """Lay claims out as a certificate's attributes."""
     error, gibbs = claim_of_errors(claims), claim_of_errors(claims, "gibbs_error")
+    if not claims:
+        raise ValueError("A certificate needs a claim.")
     if error is None:
-        raise ValueError("A certificate needs a claim on the error rate.")
+        unseen = {"m": claims[0].figures["m"]}
+        error = Claim(
+            measure="error", bound=1.0, method=claims[0].method, figures=unseen
+        )
     figures = {name: v for name, v in error.figures.items() if name != "delta"}
     if method_of(error.method).of_loss:
         figures["empirical_risk"] = figures.pop("mean", math.nan)
@@ -143,7 +148,7 @@ def as_attributes(claims: Sequence[Claim]) -> dict[str, Any]:
         "further_claims": tuple(c for c in others if c.family != "classes"),
     }
 
-# %% ../../nbs/1_bounds/67_attributes.ipynb #5460e75d
+# %% ../../nbs/1_bounds/67_attributes.ipynb #54628a2b
 def error_figures(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the figures that a method needs, and any others that were set."""
     way, figures = method_of(method), {}
@@ -159,8 +164,9 @@ def error_figures(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
 def as_claims(given: Mapping[str, Any]) -> Iterator[Claim]:
     """Yield the claims that some attributes stand for."""
     figures = error_figures(given["method"], given)
+    is_unseen = math.isnan(figures.get("mean", 0)) and given["risk_bound"] == 1
     for measure, method, bound in (
-        ("error", given["method"], given["risk_bound"]),
+        ("error", given["method"], None if is_unseen else given["risk_bound"]),
         ("gibbs_error", method_of(given["method"]).gibbs, given.get("gibbs_bound")),
     ):
         if bound is not None:

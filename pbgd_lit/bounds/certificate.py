@@ -21,7 +21,7 @@ from .wording import INDEPENDENT, ONE_ATTEMPT, as_html, as_text
 # %% ../../nbs/1_bounds/06_certificate.ipynb #2b209812
 __getattr__ = moved_from(__name__)  # for pickles and imports of earlier releases
 
-# %% ../../nbs/1_bounds/06_certificate.ipynb #40f84a8e
+# %% ../../nbs/1_bounds/06_certificate.ipynb #5a61675d
 @dataclass(frozen=True, init=False, repr=False)
 class Certificate(ClaimSet):
     """Guarantees on a classifier, with all that is needed to check them.
@@ -44,13 +44,18 @@ class Certificate(ClaimSet):
     sweep : tuple
         For some other thresholds, from the lowest up: the threshold, and the hits and
         the misses among the rows that reach it. They are counts, and no guarantee.
+    evidence : tuple
+        With `sequential` or a plan, after each of some numbers of labels: that number,
+        and the log wealth of the bets for the goal and against it. Either is decisive
+        at ln(1 / `delta`). It is for plotting, and `verify` does not check it.
     method : str
         The theorem from which the bounds follow: "test-set", "group-gaffke", "blocks",
-        "weighted-mean", "judged-mean", "pac-bayes", "single-draw",
-        "gibbs-plus-variance", "sampled-gibbs", "out-of-bag", "first-order", "tandem",
-        "c-bound" or, from earlier releases, "group-test-set".
+        "weighted-mean", "judged-mean", "betting", "planned-betting", "pac-bayes",
+        "single-draw", "gibbs-plus-variance", "sampled-gibbs", "out-of-bag",
+        "first-order", "tandem", "c-bound" or, from earlier releases, "group-test-set".
     risk_bound : float
-        With probability 1 - `delta`, the error rate of ``predict`` is at most this.
+        With probability 1 - `delta`, the error rate of ``predict`` is at most this. It
+        is 1 for a plan that cannot see the error rate, and so makes no claim on it.
     gibbs_bound : float or None
         On the same event, the Gibbs classifier's error rate is at most this.
     empirical_risk : float

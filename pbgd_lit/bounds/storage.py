@@ -17,7 +17,7 @@ from .attributes import ClassBound, as_attributes
 from .claim_sets import ClaimSet
 from .claims import Claim
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #6eebf9c3
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #9ed4a1ad
 FORMAT_VERSION = 3
 Kinds = dict[str, tuple[type, ...]]
 Fields = dict[str, Any]
@@ -39,7 +39,8 @@ _VERSION_2: Kinds = {
 }
 _VERSION_3: Kinds = {
     **_VERSION_2,
-    **dict.fromkeys(["refutations", "budget"], (list,)),
+    **dict.fromkeys(["refutations", "budget", "evidence"], (list,)),
+    "empirical_risk": _NUMBER + _NOTHING,
     "verdict": (str, *_NOTHING),
     "more_rows": (int, *_NOTHING),
     "figures": (dict,),
@@ -66,7 +67,7 @@ _CLASS_BOUND_3: Kinds = {
 }
 _CLAIM_3: Kinds = {**_CLAIM, "budget": (list,), "reverse": (bool,)}
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #d6e7ae3d
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #225d5b58
 def as_stored(name: str, value: Any) -> Any:
     """Turn NumPy's numbers into Python's, and lists into tuples."""
     kinds = _VERSION_2[name]
@@ -79,6 +80,8 @@ def as_json(c: ClaimSet) -> str:
     record: Fields = {"format_version": FORMAT_VERSION, "verdict": c.verdict}
     record |= {"goal_met": c.goal_met, **as_attributes(c.claims)}
     record |= {f.name: getattr(c, f.name) for f in fields(c) if f.name != "claims"}
+    if math.isnan(c.empirical_risk):
+        record["empirical_risk"] = None
     for name in "class_bounds", "further_claims", "refutations":
         record[name] = [asdict(claim) for claim in record[name]]
     for part in record, *(claim["figures"] for claim in record["further_claims"]):
@@ -140,7 +143,7 @@ def _with_figures(record: object, kinds: Kinds) -> Fields:
         found["budget"] = _table("budget", found["budget"], (str,), _NUMBER)
     return found
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #cfa67a7a
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #083ed2dc
 def _read_version_1(
     record: Fields, kinds: Kinds = _VERSION_1, of_classes: Kinds = _CLASS_BOUND
 ) -> Fields:
@@ -166,6 +169,12 @@ def _read_version_2(
     found["sweep"] = _table("sweep", found["sweep"], _NUMBER, (int,), (int,))
     for name in found.keys() & {"further_claims", "refutations"}:
         found[name] = tuple(Claim(**_with_figures(c, of_claims)) for c in found[name])
+    if "evidence" in found:
+        found["evidence"] = _table(
+            "evidence", found["evidence"], (int,), _NUMBER, _NUMBER
+        )
+    if found["empirical_risk"] is None:
+        found["empirical_risk"] = math.nan
     met, verdict = found.pop("goal_met"), found.pop("verdict", None)
     due = ClaimSet(**found)
     if (met and not due.goal_met) or verdict not in (None, due.verdict):

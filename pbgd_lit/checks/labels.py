@@ -179,7 +179,7 @@ def _stray_note(
     counted = f"{missing + strange:,} of {whose} {len(codes):,} predictions"
     return [f"Counted as errors: {counted} ({'; '.join(kinds)})."]
 
-# %% ../../nbs/checks/06_labels.ipynb #23aa70c8
+# %% ../../nbs/checks/06_labels.ipynb #a78532ab
 def folded(label: Hashable) -> str:
     """Write a label without its case, or any spaces that it can spare."""
     return " ".join(str(label).casefold().split())
@@ -195,7 +195,8 @@ def check_old_spelling(old: Rows, strays: list[Any], classes: list[Hashable]) ->
     """Refuse answers that respell a class, omit them all, or often replace one."""
     counts = np.bincount(old[old >= 0], minlength=len(classes) + 1)
     never = [c for c, count in zip(classes, counts, strict=False) if count == 0]
-    if never == classes or (never and counts[len(classes) :].max() > len(old) / 20):
+    strays_often = counts[len(classes) :].max() > max(len(old) / 20, 3)
+    if (never == classes and len(old) > 3) or (never and strays_often):
         raise ValueError(
             f"old (--against) never gives {never[:5]}, and has answers that are none "
             "of the classes. Spell the classes as the labels do."

@@ -7,7 +7,7 @@ __all__ = ['FEW_CLASSES', 'OF_A_RANDOM_ROW', 'UNSEEN_ROWS', 'GOAL_IN_ADVANCE', '
            'rows_by_class', 'class_claims', 'single_claims', 'unasked_claims', 'class_warnings', 'guessing_error',
            'remarks', 'certificate_for']
 
-# %% ../../nbs/5_practice/59_claims_on_request.ipynb #ec3c1246
+# %% ../../nbs/5_practice/59_claims_on_request.ipynb #9141145b
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
@@ -23,6 +23,7 @@ from ..checks.doubts import doubted
 from ..checks.inputs import Rows
 from .designs import claim_on, design_assumptions
 from .goals import Goal
+from .growing import evidence_of
 from .judging import judge_notes
 from .measures import MEASURES, Quantity
 from .observations import Observations, subgroup_shares
@@ -153,7 +154,7 @@ def remarks(seen: Observations, claims: Sequence[Claim]) -> Iterator[str]:
     if seen.groups is not None and (seen.classes or seen.subgroups):
         yield OF_A_RANDOM_ROW
 
-# %% ../../nbs/5_practice/59_claims_on_request.ipynb #29b7dd54
+# %% ../../nbs/5_practice/59_claims_on_request.ipynb #c99d0108
 UNSEEN_ROWS = (
     "The held-out rows had no part in making the model: not in fitting, scaling, "
     "choosing columns, tuning or setting {} threshold."
@@ -193,6 +194,7 @@ def certificate_for(
         threshold=choice.threshold,
         threshold_label=None if choice.label is None else str(choice.label),
         sweep=tuple(choice.sweep),
+        evidence=evidence_of(seen, goals) if seen.design == "sequential" else (),
         assumptions=(*assumed, ONE_ATTEMPT),
         notes=(
             *seen.notes,

@@ -229,7 +229,7 @@ def tested(
             )
     return Tested(certificate_for(seen, goals, delta, choice), seen, cut)
 
-# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #aca0ac7d
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #f5264850
 def certify_holdout(
     model: Any,
     X: Table,
@@ -242,6 +242,7 @@ def certify_holdout(
     shares: Shares = None,
     prevalence: Shares = None,
     judge: ArrayLike | None = None,
+    sequential: bool = False,
     old: ArrayLike | None = None,
     costs: Costs = None,
     goal: Goals = None,
@@ -265,7 +266,7 @@ def certify_holdout(
     groups : array_like of shape (n_rows,), optional
         Each row's group, such as its patient. The bound is then on the mean error per
         group. The model must have seen no row of these groups.
-    by, strata, shares, prevalence, judge, old, costs
+    by, strata, shares, prevalence, judge, sequential, old, costs
         As in `certify_predictions`.
     goal : Goal or list of Goal, optional
         What to check, of the model as it is. To choose a threshold for it, give
@@ -291,6 +292,7 @@ def certify_holdout(
         shares=shares,
         prevalence=prevalence,
         judge=judge,
+        sequential=sequential,
         random_state=random_state,
     )
     check_request(request, X=X, y=y)

@@ -110,7 +110,7 @@ def in_their_order(
         sorted_by=rows.sorted_by,
     )
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #c5fe2ea3
+# %% ../../nbs/5_practice/60_predictions.ipynb #10666456
 def certify_predictions(
     y: ArrayLike,
     predicted: ArrayLike,
@@ -122,6 +122,7 @@ def certify_predictions(
     shares: Shares = None,
     prevalence: Shares = None,
     judge: ArrayLike | None = None,
+    sequential: bool = False,
     old: ArrayLike | None = None,
     decided: ArrayLike | None = None,
     scores: ArrayLike | None = None,
@@ -166,6 +167,10 @@ def certify_predictions(
     judge : array_like of shape (n_rows,), optional
         A cheap label for every row, such as a language model's, which the labelled rows
         correct. Those must be picked at random. The bounds hold however poor it is.
+    sequential : bool, default=False
+        Make bounds that hold however often the call is repeated as rows are added, so
+        that labelling can stop when the goal is met or refuted. It needs a `goal`, and
+        must be set from the first look. At any one size its bounds are looser.
     old : array_like of shape (n_rows,), optional
         Another model's predictions, as in `certify_improvement`.
     decided : array_like of bool, optional
@@ -204,6 +209,8 @@ def certify_predictions(
         shares=shares,
         prevalence=prevalence,
         judge=judge,
+        sequential=sequential,
+        goal=goal,
         random_state=random_state,
     )
     check_request(request, y=y, predicted=predicted, decided=decided, scores=scores)
@@ -259,7 +266,7 @@ def as_marks(name: str, marks: ArrayLike, n: int | None = None) -> Floats:
         raise ValueError(f"{name} must be True or False, and has {strays[0]!r}.")
     return np.array([*distinct, np.nan], dtype=float)[codes]
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #95f29086
+# %% ../../nbs/5_practice/60_predictions.ipynb #cbaeab31
 def certify_outcomes(
     correct: ArrayLike,
     delta: float = 0.05,
@@ -269,6 +276,7 @@ def certify_outcomes(
     strata: Any = None,
     shares: Shares = None,
     judge: ArrayLike | None = None,
+    sequential: bool = False,
     old: ArrayLike | None = None,
     goal: Goals = None,
     others: pd.DataFrame | None = None,
@@ -283,7 +291,7 @@ def certify_outcomes(
         `judge` it is an answer that nobody marked.
     judge, old : array_like of bool, optional
         A judge's marks for the same answers, or the marks of an old model's answers.
-    delta, groups, by, strata, shares, goal, others, random_state
+    delta, groups, by, strata, shares, sequential, goal, others, random_state
         As in `certify_predictions`.
 
     Returns
@@ -292,10 +300,17 @@ def certify_outcomes(
         A bound on the error rate, and on any improvement.
     """
     request = Request(
-        by=by, old=old, groups=groups, strata=strata, shares=shares, judge=judge
+        goal=goal,
+        by=by,
+        old=old,
+        groups=groups,
+        strata=strata,
+        shares=shares,
+        judge=judge,
+        sequential=sequential,
     )
     check_request(request, correct=correct)
-    marks = as_marks("correct", correct)
+    goals, marks = as_goals(goal, []), as_marks("correct", correct)
     n, notes = len(marks), list[str]()
     if not request.may_lack_labels and (gaps := np.isnan(marks).sum()):
         marks, notes = np.nan_to_num(marks), [f"Counted as errors: {gaps:,} gaps."]
@@ -312,7 +327,7 @@ def certify_outcomes(
         was_right = as_marks("old", old, n)
         codes = np.select([was_right == 1, was_right == 0], [seen.y, 2], default=-1)
         seen = replace(redrawn(seen, codes == seen.y), old=codes)
-    certificate = certificate_for(seen, as_goals(goal, []), one_delta(delta))
+    certificate = certificate_for(seen, goals, one_delta(delta))
     return in_their_order(certificate, seen, others)
 
 # %% ../../nbs/5_practice/60_predictions.ipynb #1a3ec4b6

@@ -52,7 +52,7 @@ def rows_wanted(claim: Claim) -> int | None:
     margin = np.interp(part, [0, 1], [(most / 2) ** -0.5, most**-0.5])
     return math.ceil(float(margin) ** -2)
 
-# %% ../../nbs/5_practice/56_shortfalls.ipynb #47647a4c
+# %% ../../nbs/5_practice/56_shortfalls.ipynb #8aace449
 def counted_rows(claim: Claim) -> str:
     """Name the rows that a claim counts."""
     kinds = {
@@ -62,7 +62,10 @@ def counted_rows(claim: Claim) -> str:
         "decided_error": "decided rows",
     }
     kind, unit = kinds.get(claim.measure), method_of(claim.method).unit
-    kind = unit if kind is None else kind if unit == "rows" else f"{unit} with {kind}"
+    if kind is None:
+        kind = unit
+    elif unit != "rows":
+        kind = f"{unit} with {kind}"
     return kind + ("" if claim.subgroup is None else f" in {claim.subgroup}")
 
 # %% ../../nbs/5_practice/56_shortfalls.ipynb #8916b00a
@@ -115,14 +118,18 @@ def more_rows(found: Sequence[Shortfall], m: int) -> int | None:
         return None
     return max(round((times - 1) * m), 1)
 
-# %% ../../nbs/5_practice/56_shortfalls.ipynb #535149b9
+# %% ../../nbs/5_practice/56_shortfalls.ipynb #6077ca25
 AFRESH = (
     "Settle the size of a larger test beforehand, and draw it afresh: adding rows "
-    "until the goal is met voids the confidence."
+    "until the goal is met voids the confidence. On new rows, sequential=True "
+    "(--sequential) lets you stop when it is met."
 )
 
 
-def explained(found: Sequence[Shortfall], most: int = 4) -> list[str]:
+def explained(found: Sequence[Shortfall], anytime: bool = False) -> list[str]:
     """Keep the first few reasons, those that more rows would not mend first."""
-    kept = sorted(dict.fromkeys(found), key=lambda s: s.times != math.inf)[:most]
-    return [s.text for s in kept] + [AFRESH] * any(s.times != math.inf for s in kept)
+    kept = sorted(dict.fromkeys(found), key=lambda s: s.times != math.inf)[:4]
+    texts = [s.text for s in kept]
+    if anytime or all(s.times == math.inf for s in kept):
+        return texts
+    return [*texts, AFRESH]

@@ -6,7 +6,7 @@
 __all__ = ['ANOTHER_THRESHOLD', 'Test', 'quantity_of', 'tests_of', 'refutations_of', 'Outcome', 'comparison', 'outcome_of',
            'gap_doubts']
 
-# %% ../../nbs/5_practice/67_verdicts.ipynb #c60fd03c
+# %% ../../nbs/5_practice/67_verdicts.ipynb #aa2712fb
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,13 +17,13 @@ from ..bounds.budget import Budget
 from ..bounds.claim_sets import HEADLINE
 from ..bounds.claims import Claim, observed
 from .designs import claim_on, refusal
-from .goals import Goal
+from .goals import Goal, quantity_for
 from .measures import MEASURES, Quantity
 from .observations import Observations
 from .shortfalls import Shortfall, explained, shortfalls
 from .thresholds import Choice, goal_shares
 
-# %% ../../nbs/5_practice/67_verdicts.ipynb #c28ce7b0
+# %% ../../nbs/5_practice/67_verdicts.ipynb #596e4c62
 class Test(NamedTuple):
     """One goal in one subgroup: its rows, and the claim that they give."""
 
@@ -35,9 +35,9 @@ class Test(NamedTuple):
 
 def quantity_of(seen: Observations, goal: Goal) -> Quantity:
     """Return what a goal is about, if these rows can speak of it."""
-    c = -1 if goal.label is None else seen.classes.index(goal.label)
+    quantity = quantity_for(goal, seen.classes)
     on_scores = MEASURES[goal.measure].reads == "scores" and seen.scores is not None
-    if on_scores and c != seen.scored:
+    if on_scores and quantity.c != seen.scored:
         raise ValueError(
             f"The scores are for {seen.classes[seen.scored]!r}, so a goal for "
             f"{goal.measure} must name that class."
@@ -46,7 +46,7 @@ def quantity_of(seen: Observations, goal: Goal) -> Quantity:
         raise ValueError(
             f"A goal for {goal.measure} has no valid bound here: {reason}."
         )
-    return Quantity(goal.measure, c)
+    return quantity
 
 
 def tests_of(
@@ -91,7 +91,7 @@ def refutations_of(tests: Sequence[Test]) -> Iterator[Claim]:
             if reverse and not reverse.reaches(reverse.bound):
                 yield reverse
 
-# %% ../../nbs/5_practice/67_verdicts.ipynb #d78478e2
+# %% ../../nbs/5_practice/67_verdicts.ipynb #c73943cc
 class Outcome(NamedTuple):
     """The claims that were asked for, and what is known of any that fall short."""
 
@@ -126,12 +126,13 @@ def outcome_of(
     claims = [test.claim for test in tests]
     refuted = () if choice.goals else tuple(refutations_of(tests))
     short = [] if refuted else [*choice.reasons, *shortfalls(claims)]
-    notes = explained(short)
+    anytime = seen.design == "sequential"
+    notes = explained(short, anytime)
     movable = (c for c in claims if c.measure in ("recall", "precision"))
     if not choice.goals and any(
         c.figures["m"] and not c.reaches(observed(c)) for c in movable
     ):
-        can_choose = seen.strata is None and seen.judge is None
+        can_choose = seen.strata is None and seen.judge is None and not anytime
         how = ": certify_threshold (--scores) chooses one." if can_choose else "."
         notes.append(ANOTHER_THRESHOLD + how)
     return Outcome([*choice.claims, *claims], refuted, short, notes)
