@@ -92,13 +92,13 @@ def as_chances(name: str, values: ArrayLike, n: int) -> Floats:
         )
     return chances.clip(max=1)
 
-# %% ../../nbs/6_labels/53_planning.ipynb #e33a0e15
+# %% ../../nbs/6_labels/53_planning.ipynb #eb99ed1f
 def check_spelling(name: str, answers: pd.Series, own: list[Hashable]) -> None:
     """Refuse an old model or a judge that does not speak of the model's classes."""
     if set(own).isdisjoint(classes_in(answers)):
         raise ValueError(
-            f"{name} has none of the model's classes: it has {classes_in(answers)[:5]}, "
-            f"and the model {own[:5]}. Give both in the same form."
+            f"{name} has none of the model's classes {own[:5]}, but has "
+            f"{classes_in(answers)[:5]}. Give both in the same form."
         )
     if name == "old" and len(own) > 1:
         prediction_codes(name, answers, own, len(answers))

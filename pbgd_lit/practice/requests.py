@@ -65,7 +65,7 @@ class Request:
         """Whether a gap in the labels is a row that was not labelled."""
         return self.strata is not None or self.judge is not None or self.watching
 
-# %% ../../nbs/5_practice/58_requests.ipynb #3036c105
+# %% ../../nbs/5_practice/58_requests.ipynb #f2ba05f4
 NOT_TOGETHER = {
     ("groups", "strata"): "a group may lie across strata",
     ("groups", "prevalence"): "a group may have rows of several classes",
@@ -87,7 +87,7 @@ NOT_SEQUENTIAL = {
     "groups": "a group's later rows are not new draws. Keep one random row of each",
     "strata": f"the mix of strata would change from look to look. {PLAN_INSTEAD}",
     "prevalence": f"the mix of classes would change from look to look. {PLAN_INSTEAD}",
-    "judge": f"each row's chance of a label must be known. {PLAN_INSTEAD}, and takes one",
+    "judge": f"each row's chance of a label must be known. {PLAN_INSTEAD}",
 }
 
 
@@ -95,7 +95,7 @@ def check_sequential(request: Request) -> None:
     """Refuse to keep looking without a goal, or at rows that are not single draws."""
     if request.goal is None or request.goal in ([], ()):
         raise ValueError(
-            "`sequential` (--sequential) needs a goal, which says when to stop: such as "
+            "`sequential` (--sequential) needs a goal, to say when to stop: such as "
             'Goal("error", 0.1) or Goal("improvement", 0).'
         )
     for name, reason in NOT_SEQUENTIAL.items():

@@ -31,7 +31,7 @@ def explain(error: Exception) -> str:
         return "Out of memory. Use fewer rows or columns, or --method auto."
     return f"Unexpected {type(error).__name__}: {error}"
 
-# %% ../../nbs/tools/01_command_line.ipynb #a878ca48
+# %% ../../nbs/tools/01_command_line.ipynb #da379be4
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `pbgd-lit`, and return its exit status."""
     arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
@@ -39,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         own = {"certify": "certifying", "diagnose": "diagnosing"}
+        own |= {"plan": "planning", "watch": "watching"}
         module = import_module(
             f"pbgd_lit.tools.{own.get(arguments.command, 'commands')}"
         )

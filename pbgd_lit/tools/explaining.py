@@ -98,7 +98,7 @@ def errors_in_words(model: BaseEstimator, X: Table, y: Labels) -> str:
         return f"{seen}."
     return f"{seen}. That flatters it, because it learnt from them."
 
-# %% ../../nbs/tools/61_plain_words.ipynb #c19285b5
+# %% ../../nbs/tools/61_plain_words.ipynb #6383363b
 def evidence_in_words(c: Certificate) -> str:
     """Say, from a certificate alone, what its bounds rest on."""
     way = method_of(c.method)
@@ -108,10 +108,14 @@ def evidence_in_words(c: Certificate) -> str:
             "that."
         )
     if way.sample:
-        return (
+        tested = (
             f"The model was tested on {c.m:,} labelled rows that it had never seen, "
-            f"{way.sample}. By that estimate, it is wrong on {c.empirical_risk:.1%} of "
-            "rows."
+            f"{way.sample}."
+        )
+        if math.isnan(c.empirical_risk) or not c.m:
+            return f"{tested} They do not show its error rate."
+        return (
+            f"{tested} By that estimate, it is wrong on {c.empirical_risk:.1%} of rows."
         )
     is_paid = THRESHOLDS in dict(c.claim("error").budget) and c.threshold != math.inf
     aside = " (and one more set its threshold)" * is_paid

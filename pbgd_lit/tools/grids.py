@@ -246,7 +246,7 @@ class Grid:
         """The names of all the file's columns."""
         return list(self.header or self.cells)
 
-# %% ../../nbs/tools/52_grids.ipynb #fc658312
+# %% ../../nbs/tools/52_grids.ipynb #8197464a
 def names_of(header: Sequence[str]) -> list[str]:
     """Name the unnamed columns, and tell repeats apart."""
     names: dict[str, None] = {}
@@ -287,10 +287,14 @@ def arrow_frame(
     return pd.DataFrame(compact, lines).set_axis(names_of(list(columns)), axis=1)
 
 
-def spare_names(names: Sequence[str], read: Sequence[str], n_rows: int) -> list[str]:
+def spare_names(
+    names: Sequence[str], read: Sequence[str], n_rows: int, options: Options
+) -> list[str]:
     """Choose the further columns that there is room for, ids and times first."""
     check_size(n_cells=n_rows * len(read))
     others = [name for name in names if name not in read]
+    if options.keep_others:
+        return others
     ranked = sorted(others, key=lambda name: not (ID.search(name) or TIME.search(name)))
     kept = {n for k, n in enumerate(ranked[:100], len(read) + 1) if fits(k * n_rows)}
     if left := [name for name in others if name not in kept]:
@@ -400,7 +404,7 @@ def without_remarks(
     odd = [row for row in [*doubtful, *lines.odd] if row.line not in skipped]
     return lines.without([row.line for row in remarks])._replace(odd=odd)
 
-# %% ../../nbs/tools/52_grids.ipynb #507049d7
+# %% ../../nbs/tools/52_grids.ipynb #6cf638bf
 def empty_lines(
     present: Rows, first_row: int, last_line: int, named: bool
 ) -> list[int]:
@@ -432,7 +436,7 @@ def find_grid(lines: Lines, form: str, options: Options, last_line: int = 0) -> 
     columns, read, spare = dict(zip(names, lines.table.columns, strict=True)), names, {}
     if options.only_named:
         read = columns_among(options.named, names)
-        spare = {name: columns[name] for name in spare_names(names, read, n)}
+        spare = {name: columns[name] for name in spare_names(names, read, n, options)}
     cells = arrow_frame(lines.numbers, {name: columns[name] for name in read}, options)
     grid = Grid(cells, bool(header), form, spare=spare, header=names, short=short)
     empty = empty_lines(present, lines.numbers[0], last_line, bool(header))

@@ -35,7 +35,7 @@ from pbgd_lit.tools.spellings import (
 )
 from .text import Options, counted, find_column, listed, note
 
-# %% ../../nbs/tools/64_prediction_files.ipynb #2bca4ad8
+# %% ../../nbs/tools/64_prediction_files.ipynb #b9e6a1ed
 def column_of(grid: Grid, wanted: str | int, option: str) -> pd.Series:
     """Return the column that an option names, unless two have that name."""
     name = find_column(wanted, grid.names, option)
@@ -62,7 +62,7 @@ class Sheet:
         cells = column_of(self.grid, wanted, option)
         if cells.name == self.y.name and option not in ("by", "strata"):
             raise ValueError(
-                f"{cells.name!r} cannot be both the --target and the --{option}."
+                f"{cells.name!r} gives the classes, so it cannot be the --{option} too."
             )
         return cells
 

@@ -6,7 +6,7 @@
 __all__ = ['ONE_VOTER', 'running_totals', 'cost_table', 'class_table', 'claim_table', 'subgroup_table', 'promises',
            'budget_table', 'for_specialists', 'report_html', 'fit_report', 'write_report']
 
-# %% ../../nbs/tools/04_report.ipynb #3e1b3856
+# %% ../../nbs/tools/04_report.ipynb #d08c6e97
 import math
 import platform
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,11 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from ..bounds.attributes import as_attributes, bounds_from_figures
+from pbgd_lit.bounds.attributes import (
+    as_attributes,
+    bounds_from_figures,
+    claim_of_errors,
+)
 from ..bounds.budget import Budget
 from ..bounds.certificate import Certificate
 from ..bounds.claims import Claim, method_of
@@ -48,9 +52,9 @@ from pbgd_lit.tools.explaining import (
 )
 from .files import FilePath, write_atomically
 from .pages import bullets, page, paragraph, picture, table, tagged
-from .pictures import draw_method, draw_thresholds
+from .pictures import draw_evidence, draw_method, draw_thresholds
 
-# %% ../../nbs/tools/04_report.ipynb #2bbc22e6
+# %% ../../nbs/tools/04_report.ipynb #8e719843
 ONE_VOTER = "out-of-bag", "first-order", "c-bound", "sampled-gibbs"
 
 
@@ -77,6 +81,8 @@ def running_totals(c: Certificate) -> dict[str, float]:
     luck = f"Allowing for luck in {c.m:,} {units}"
     if c.method in ("tandem", "c-bound"):
         luck += ", and for how the voters combine"
+    if method_of(c.method).anytime:
+        luck += ", and for stopping at any time"
     if c.claim("error").figures.get("unseen"):
         luck += ", and for strata without labels"
     totals = {
@@ -197,7 +203,7 @@ def subgroup_table(c: Certificate) -> str:
         else ""
     )
 
-# %% ../../nbs/tools/04_report.ipynb #b25dfa2b
+# %% ../../nbs/tools/04_report.ipynb #cbad73d6
 def promises(c: Certificate) -> dict[str, str]:
     """Return the sections on what is certified, apart from the goal."""
     said = {(claim.measure, claim.label) for claim in leading(c)}
@@ -209,12 +215,15 @@ def promises(c: Certificate) -> dict[str, str]:
     alone = paragraph(f"Each holds on its own, with {confidence(c.delta)} confidence.")
     steps = paragraph("Each line gives the total so far. Only the last is a guarantee.")
     return {
+        "The evidence so far": picture(partial(draw_evidence, c)) if c.evidence else "",
         "What each threshold can be promised": picture(partial(draw_thresholds, c))
         if c.sweep
         else "",
         "The subgroups": subgroup_table(c),
         "Why the bound on the error rate is above the errors seen": steps
-        + cost_table(c),
+        + cost_table(c)
+        if claim_of_errors(c.claims) and c.m
+        else "",
         "Each class": class_table(c) if c.class_bounds else "",
         "Other measures": alone + claim_table(others) if others else "",
     }

@@ -25,7 +25,7 @@ import chardet
 
 from .files import FilePath
 
-# %% ../../nbs/tools/50_text_files.ipynb #cc18b3ab
+# %% ../../nbs/tools/50_text_files.ipynb #93ec141a
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """What is known of a file before it is read."""
@@ -47,6 +47,7 @@ class Options:
     merge_labels: bool | None = None
     named: Sequence[str | int] = ()
     only_named: bool = False
+    keep_others: bool = False  # all the columns that are not named, for a queue
     keep_unlabelled: bool = False  # strata or a judge make use of those rows
     for_verdict: bool = False  # so a row that is lost could hide an error
     earlier: Mapping[str, Any] = field(default_factory=dict)

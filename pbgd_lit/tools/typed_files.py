@@ -99,7 +99,7 @@ def no_single_value(where: str, name: str) -> ValueError:
         f"or {name}.0; or, to fit, leave it out with --drop."
     )
 
-# %% ../../nbs/tools/77_typed_files.ipynb #83ae050c
+# %% ../../nbs/tools/77_typed_files.ipynb #afec40bf
 # Reads a column within so many bytes, or raises a ValueError.
 Reader = Callable[[str, int], pa.Array]
 
@@ -117,7 +117,9 @@ def typed_grid(
         check_size(limits.MOST_BYTES - room)
     others = [name for name in names if name not in columns]
     if options.only_named:
-        others = spare_names([*dict.fromkeys([*names, *leaves])], needed, len(lines))
+        others = spare_names(
+            [*dict.fromkeys([*names, *leaves])], needed, len(lines), options
+        )
     spare = {}
     for name in others:
         with suppress(ValueError):
