@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from .claims import Claim, method_of
 
-# %% ../../nbs/1_bounds/61_agreeing_counts.ipynb #4d213014
+# %% ../../nbs/1_bounds/61_agreeing_counts.ipynb #1b171987
 def counts_of(claim: Claim) -> dict[str, float]:
     """Return a claim's rows, and what it counted among them."""
     figures = claim.figures
@@ -19,6 +19,8 @@ def counts_of(claim: Claim) -> dict[str, float]:
     counts = {name: figures[name] for name in names}
     for name in figures.keys() & {"empirical_risk", "mean"}:
         counts["misses"] = figures[name] * figures["m"]
+    if "outcomes" in figures:
+        counts["passed"] = sum(n for *_, n in figures["outcomes"])
     return counts
 
 

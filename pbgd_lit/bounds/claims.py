@@ -310,7 +310,7 @@ def bound_from(
     loss = float(way.bound(**given))
     return from_loss(measure, -loss if reverse else loss)
 
-# %% ../../nbs/1_bounds/53_claims.ipynb #991296e8
+# %% ../../nbs/1_bounds/53_claims.ipynb #06dc9a61
 @dataclass(frozen=True, kw_only=True)
 class Claim:
     """A bound on one measure, perhaps of one class or subgroup, and its figures.
@@ -374,6 +374,11 @@ class Claim:
             due = bound_from(self.measure, self.method, self.figures, self.reverse)
         except (ValueError, KeyError, TypeError, ArithmeticError):
             return False  # nothing follows from impossible figures
+        if METHODS[self.method].anytime and self.measure != "cost":
+            ends = self.figures["low"], self.figures["high"]
+            low = -1 if self.measure == "improvement" else 0
+            if ends != ((-1, -low) if self.reverse else (low, 1)):
+                return False  # a bet is fair only over the loss's whole range
         ranged = self.figures if METHODS[self.method].of_loss else {}
         empty = emptiest(self.measure, ranged, self.reverse)
         room = 1e-12 * abs(due if self.upper else 1 - due)

@@ -195,7 +195,7 @@ READERS: dict[int, Callable[[Fields], Fields]] = {
     3: _read_version_3,
 }
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #f7a30d1d
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #c41dd139
 def read_fields(text: str | bytes) -> Fields:
     """Return today's fields of a certificate that was stored in any version."""
     try:
@@ -206,6 +206,10 @@ def read_fields(text: str | bytes) -> Fields:
         ) from None
     if not isinstance(record, dict) or "format_version" not in record:
         raise ValueError("This JSON is not a certificate: it has no format_version.")
+    if "plan" in record:
+        raise ValueError(
+            "This is a plan, and no certificate. Give it to certify --plan."
+        )
     if (found := record.pop("format_version")) not in list(READERS):
         raise ValueError(
             f"The certificate has format version {found!r}, and this release reads "

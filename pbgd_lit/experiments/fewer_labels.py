@@ -109,7 +109,7 @@ def baseline(job: Job, draws: int = 4000) -> float:
         else math.inf
     )
 
-# %% ../../nbs/experiments/27_labels_study.ipynb #4d2ca39c
+# %% ../../nbs/experiments/27_labels_study.ipynb #54a54df6
 def wins(log_wealths: Floats, delta: float = 0.05) -> Iterator[int]:
     """Yield the numbers of labels at which a bet has won."""
     yield from (np.flatnonzero(pooled(log_wealths) >= -math.log(delta)) + 1).tolist()
@@ -118,7 +118,7 @@ def wins(log_wealths: Floats, delta: float = 0.05) -> Iterator[int]:
 def planned_wealths(plan: Plan, labels: Any) -> Floats:
     """Return each stake's log wealth after each label, for the plan's first goal."""
     bet = bets_for(plan.kinds, plan.goals)[0]
-    cases = cases_of(plan, numbered(plan, labels)[0], bet, reverse=False)
+    cases = cases_of(plan, numbered(plan, labels)[0], bet)
     gains = log_gains(plan.sampling.outcomes(bet).ravel())[cases]
     return np.add.reduceat(gains, np.r_[0, plan.places[: len(labels) - 1] + 1]).cumsum(
         0

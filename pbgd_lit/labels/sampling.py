@@ -23,7 +23,7 @@ from .kinds import Kinds
 from ..practice.goals import Goal, quantity_for
 from ..practice.measures import Losses, Quantity
 
-# %% ../../nbs/6_labels/51_sampling.ipynb #a0d0f6a3
+# %% ../../nbs/6_labels/51_sampling.ipynb #cc82dfee
 class Bet(NamedTuple):
     """A measure's loss a and weight b in every case, and the level to be beaten."""
 
@@ -68,7 +68,10 @@ def bets_for(kinds: Kinds, goals: Sequence[Goal]) -> list[Bet]:
     for goal in goals:
         quantity = quantity_for(goal, kinds.named)
         checked_losses(goal, kinds.losses(quantity))
-        bets.append(cast(Bet, bet_on(kinds, quantity, goal.target)))
+        bet = cast(Bet, bet_on(kinds, quantity, goal.target))
+        if not bet.needs_label.any():
+            raise ValueError(f"With these costs, no label bears on {goal}.")
+        bets.append(bet)
     return bets
 
 

@@ -266,7 +266,7 @@ def as_marks(name: str, marks: ArrayLike, n: int | None = None) -> Floats:
         raise ValueError(f"{name} must be True or False, and has {strays[0]!r}.")
     return np.array([*distinct, np.nan], dtype=float)[codes]
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #cbaeab31
+# %% ../../nbs/5_practice/60_predictions.ipynb #14397a9a
 def certify_outcomes(
     correct: ArrayLike,
     delta: float = 0.05,
@@ -312,6 +312,11 @@ def certify_outcomes(
     check_request(request, correct=correct)
     goals, marks = as_goals(goal, []), as_marks("correct", correct)
     n, notes = len(marks), list[str]()
+    if sequential and n and np.isnan(marks[-1]):
+        raise ValueError(
+            "correct ends in a gap. Give only the rows that are marked so far, and "
+            "False for an answer that failed."
+        )
     if not request.may_lack_labels and (gaps := np.isnan(marks).sum()):
         marks, notes = np.nan_to_num(marks), [f"Counted as errors: {gaps:,} gaps."]
     if judge is not None and old is not None:

@@ -297,7 +297,7 @@ def respelt(classes: list[Hashable], answers: list[Hashable]) -> list[Hashable]:
         for c in classes
     ]
 
-# %% ../../nbs/5_practice/58_requests.ipynb #6ad4982b
+# %% ../../nbs/5_practice/58_requests.ipynb #ed2890cd
 def observe(
     y: ArrayLike,
     predicted: ArrayLike,
@@ -308,6 +308,10 @@ def observe(
     classes, labels = label_codes(y, known, request.may_lack_labels)
     n, name = len(labels), "predicted"
     if request.sequential:
+        if any(not str(label).strip() for label in classes[len(known) :]):
+            raise ValueError(
+                "y has blanks. Give only the rows that are labelled so far."
+            )
         awaited = awaited_classes(y, column(name, predicted, n), request.goal)
         classes = list(dict.fromkeys([*classes, *awaited]))
     if labels.min() < 0:

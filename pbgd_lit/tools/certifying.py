@@ -64,7 +64,7 @@ from pbgd_lit.tools.spellings import (
 )
 from .text import find_column, taking_notes
 
-# %% ../../nbs/tools/66_certify_command.ipynb #b06012ac
+# %% ../../nbs/tools/66_certify_command.ipynb #f1268d1d
 OUTPUTS = "predicted", "scores", "confidence", "against", "judge"
 
 
@@ -82,7 +82,8 @@ def sheet_of(arguments: Namespace, model: Any) -> Sheet:
     if model is not None:
         return load_sheet_for(model, arguments.file, arguments.target, options)
     if "correct" in given:
-        return load_outcomes(arguments.file, replace(options, only_named=True))
+        options = replace(options, only_named=True)
+        return load_outcomes(arguments.file, options, arguments.sequential)
     options = replace(
         options, named=[arguments.target, *options.named], only_named=True
     )

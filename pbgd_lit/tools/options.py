@@ -380,7 +380,7 @@ def add_certify_options(parser: ArgumentParser) -> None:
     add_goal_options(parser)
     add_reading_options(parser, labelled=True)
 
-# %% ../../nbs/tools/67_options.ipynb #d1ba8872
+# %% ../../nbs/tools/67_options.ipynb #1c704bc9
 def add_plan_options(parser: ArgumentParser) -> None:
     """Add the arguments of `plan`."""
     add_table_options(parser, None, "draws the rows")
@@ -404,6 +404,14 @@ def add_plan_options(parser: ArgumentParser) -> None:
         type=Path,
         metavar="QUEUE.csv",
         help="the rows to label; the plan goes beside it, in QUEUE.plan.json",
+    )
+    add(
+        "--class",
+        dest="classes",
+        action="append",
+        default=[],
+        metavar="LABEL",
+        help="a class that the model never gives; repeatable",
     )
     add(
         "--drop",

@@ -35,7 +35,7 @@ from pbgd_lit.tools.spellings import (
 )
 from .text import Options, counted, find_column, listed, note
 
-# %% ../../nbs/tools/64_prediction_files.ipynb #b9e6a1ed
+# %% ../../nbs/tools/64_prediction_files.ipynb #40516dc7
 def column_of(grid: Grid, wanted: str | int, option: str) -> pd.Series:
     """Return the column that an option names, unless two have that name."""
     name = find_column(wanted, grid.names, option)
@@ -62,7 +62,7 @@ class Sheet:
         cells = column_of(self.grid, wanted, option)
         if cells.name == self.y.name and option not in ("by", "strata"):
             raise ValueError(
-                f"{cells.name!r} gives the classes, so it cannot be the --{option} too."
+                f"{cells.name!r} cannot be both the classes and the --{option}."
             )
         return cells
 
@@ -151,7 +151,7 @@ def load_sheet(path: FilePath, source: str, options: Options, of_class: bool) ->
         check_merges(labels, outputs[labelled], options, strings)
     return Sheet(grid, options, labelled, recoded(labels, spelt), spelt)
 
-# %% ../../nbs/tools/64_prediction_files.ipynb #03de9626
+# %% ../../nbs/tools/64_prediction_files.ipynb #89fa16d7
 PASSES = "pass", "passed", "yes", "y", "t", "correct", "c", "right", "ok", "success"
 FAILURES = "fail", "failed", "no", "n", "f", "incorrect", "i", "wrong", "failure"
 
@@ -192,7 +192,7 @@ def check_no_empty_lines(grid: Grid) -> None:
         )
 
 
-def load_outcomes(path: FilePath, options: Options) -> Sheet:
+def load_outcomes(path: FilePath, options: Options, growing: bool = False) -> Sheet:
     """Read a column of pass and fail, which `options.named` lists first."""
     grid, options = whole_grid(path, options)
     cells = column_of(grid, options.named[0], "correct")
@@ -201,9 +201,14 @@ def load_outcomes(path: FilePath, options: Options) -> Sheet:
     outcomes = as_outcomes(cells, "correct", options)
     if options.keep_unlabelled:
         return Sheet(grid, options, outcomes.notna().to_numpy(), outcomes.dropna(), {})
-    if gaps := cells.index[outcomes.isna()].tolist():
+    counts = np.ones(len(cells), dtype=bool)
+    if growing and outcomes.notna().any():  # the last rows are not marked yet
+        counts = outcomes.bfill().notna().to_numpy()
+    if gaps := cells.index[outcomes.isna() & counts].tolist():
         note(f"Counted {counted(len(gaps), 'gap')} as failures: line {listed(gaps)}.")
-    return Sheet(grid, options, np.ones(len(cells), dtype=bool), outcomes.fillna(0), {})
+    if not counts.all():
+        note(f"The last {counted((~counts).sum(), 'row')} had no mark yet.")
+    return Sheet(grid, options, counts, outcomes[counts].fillna(0), {})
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #3977a676
 def load_sheet_for(

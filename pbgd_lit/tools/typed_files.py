@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Reader', 'cell_text', 'is_text', 'as_text', 'text_size', 'with_fields', 'needed_columns', 'no_single_value',
-           'typed_grid', 'field_of', 'leaves_of', 'as_column', 'read_json_lines', 'part_of', 'parquet_grid',
-           'read_parquet']
+           'is_shown_whole', 'lists_as_text', 'typed_grid', 'field_of', 'leaves_of', 'as_column', 'read_json_lines',
+           'part_of', 'parquet_grid', 'read_parquet']
 
 # %% ../../nbs/tools/77_typed_files.ipynb #8c7a15f5
 import json
@@ -99,9 +99,20 @@ def no_single_value(where: str, name: str) -> ValueError:
         f"or {name}.0; or, to fit, leave it out with --drop."
     )
 
-# %% ../../nbs/tools/77_typed_files.ipynb #afec40bf
+# %% ../../nbs/tools/77_typed_files.ipynb #3a2bdbc0
 # Reads a column within so many bytes, or raises a ValueError.
 Reader = Callable[[str, int], pa.Array]
+
+
+def is_shown_whole(name: str, options: Options) -> bool:
+    """Tell whether a column of lists is only to be shown, and so may become text."""
+    return options.keep_others and not columns_among(options.named, [name])
+
+
+def lists_as_text(values: list[Any]) -> pa.Array:
+    """Write lists as JSON does."""
+    texts = (v and json.dumps(v, ensure_ascii=False, default=str) for v in values)
+    return as_column([text or None for text in texts], None)
 
 
 def typed_grid(
@@ -137,7 +148,7 @@ def typed_grid(
     header = [shown.get(name, name) for name in names]
     return Grid(cells, True, "", strings=strings, spare=spare, header=header)
 
-# %% ../../nbs/tools/77_typed_files.ipynb #4376d2a7
+# %% ../../nbs/tools/77_typed_files.ipynb #0fc64fbb
 def field_of(value: Any, path: str) -> Any:
     """Return a field of a record or a list, or None if it has no such field."""
     if isinstance(value, dict) and path in value:
@@ -150,12 +161,12 @@ def field_of(value: Any, path: str) -> Any:
     return field_of(value, rest) if dot and value is not None else value
 
 
-def leaves_of(record: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    """Yield the paths of a record's single values, down to three levels."""
+def leaves_of(record: dict[str, Any], lists: bool, prefix: str = "") -> Iterator[str]:
+    """Yield the paths of a record's single values, and perhaps lists, three deep."""
     for key, value in record.items():
         if isinstance(value, dict) and prefix.count(".") < 2:
-            yield from leaves_of(value, f"{prefix}{key}.")
-        elif not isinstance(value, dict | list):
+            yield from leaves_of(value, lists, f"{prefix}{key}.")
+        elif not isinstance(value, dict) and (lists or not isinstance(value, list)):
             yield prefix + key
 
 
@@ -171,7 +182,7 @@ def as_column(values: list[Any], mark: str | None) -> pa.Array:
         [cell.encode(errors="backslashreplace") for cell in cells], pa.string()
     )
 
-# %% ../../nbs/tools/77_typed_files.ipynb #42e19ff0
+# %% ../../nbs/tools/77_typed_files.ipynb #5409553a
 def read_json_lines(text: str, options: Options) -> Grid:
     """Read one JSON object from each line."""
     check_size(n_cells=text.count("\n"))
@@ -189,6 +200,8 @@ def read_json_lines(text: str, options: Options) -> Grid:
         find = field_of if "." in name else dict.get  # which is quicker
         values = [find(row, name) for row in rows.values()]
         kinds = set(map(type, values))
+        if list in kinds and is_shown_whole(name, options):
+            return lists_as_text(values)
         if kinds & {list, dict}:
             each = zip(rows, values, strict=True)
             line = next(n for n, value in each if isinstance(value, list | dict))
@@ -201,7 +214,8 @@ def read_json_lines(text: str, options: Options) -> Grid:
 
     keys = dict.fromkeys(key for row in rows.values() for key in row)
     names = sorted(keys, key=list(fullest)[-1].__eq__)
-    grid = typed_grid(read, names, list(leaves_of(fullest)), np.array([*rows]), options)
+    leaves = list(leaves_of(fullest, lists=options.keep_others))
+    grid = typed_grid(read, names, leaves, np.array([*rows]), options)
     return replace(grid, form="JSON Lines", strings=set(grid.strings) - mixed)
 
 # %% ../../nbs/tools/77_typed_files.ipynb #e506358b
@@ -227,7 +241,7 @@ def part_of(column: Any, steps: Sequence[str], name: str) -> pa.Array:
         raise no_single_value("Parquet", name)
     return column
 
-# %% ../../nbs/tools/77_typed_files.ipynb #81665392
+# %% ../../nbs/tools/77_typed_files.ipynb #e15a7402
 def parquet_grid(source: Any, options: Options) -> Grid:
     """Read the columns of a Parquet file, one at a time."""
     about, schema = (file := ParquetFile(source)).metadata, file.schema_arrow
@@ -248,6 +262,11 @@ def parquet_grid(source: Any, options: Options) -> Grid:
         if every[top] > 1:
             raise ValueError(f"{every[top]} columns are called {top!r}. Rename them.")
         steps = name[len(top) :].split(".")[1:]
+        is_list = not steps and hasattr(schema.field(top).type, "value_field")
+        if is_list and is_shown_whole(name, options):
+            size = sum(sizes[p] for p in sizes if p.startswith(f"{top}."))
+            check_size(limits.MOST_BYTES - room + size)
+            return lists_as_text(file.read([top]).column(0).to_pylist())
         if name in sizes:
             path, size = name, sizes[name]
         elif steps:  # an item of a list
