@@ -94,7 +94,7 @@ def as_chances(name: str, values: ArrayLike, n: int) -> Floats:
         )
     return chances.clip(max=1)
 
-# %% ../../nbs/6_labels/53_planning.ipynb #85386d35
+# %% ../../nbs/6_labels/53_planning.ipynb #5c6c10f1
 def check_spelling(name: str, answers: pd.Series, own: list[Hashable]) -> None:
     """Refuse an old model or a judge that does not speak of the model's classes."""
     if set(own).isdisjoint(classes_in(answers)):
@@ -116,7 +116,9 @@ def own_classes(
 ) -> list[Hashable]:
     """Return the classes that a label may have, with those of any costs first."""
     cost_table(costs, [])  # which refuses anything but pairs and numbers
-    own = [*(true for true, _ in costs or ()), *classes_in(predicted), *listed]
+    if listed and set(listed).isdisjoint(classes_in(predicted)):
+        raise ValueError(f"The model gives none of the classes {list(listed[:10])}.")
+    own = [*(true for true, _ in costs or ()), *(listed or classes_in(predicted))]
     if set(own) in ({0}, {1}):
         own += [False, True] if isinstance(own[0], bool) else [0, 1]
     return list(dict.fromkeys(own))
@@ -142,7 +144,7 @@ def class_of_scores(goals: list[Goal], own: list[Hashable]) -> Hashable:
         )
     return scored_class(goals, own)
 
-# %% ../../nbs/6_labels/53_planning.ipynb #9487d68b
+# %% ../../nbs/6_labels/53_planning.ipynb #b417bce3
 def read_pool(
     predicted: ArrayLike,
     goal: Goals,
@@ -164,10 +166,14 @@ def read_pool(
         raise ValueError("Give `scores` (--scores) or `confidence`, and not both.")
     labels = [g.label for g in goals if g.label is not None]
     labels += [class_of_scores(goals, own)] if "scores" in others else []
-    check_costs(costs, [*labels, *listed], [*own, *classes_in(answers.get("old"))])
+    check_costs(
+        costs,
+        [*labels, *listed],
+        [*classes_in(answers["predicted"]), *classes_in(answers.get("old"))],
+    )
     true = [label for label, _ in costs or ()]
     named = list(dict.fromkeys([*true, *costed_answers(costs), *labels]))
-    further = [*classes_in(answers.get("old")), *classes_in(answers.get("judge"))]
+    further = [label for found in answers.values() for label in classes_in(found)]
     classes = list(dict.fromkeys([*named, *own, *further]))
     check_names_differ("The pool", classes)
     codes = {name: positions(found, classes) for name, found in answers.items()}
@@ -264,7 +270,7 @@ def sampling_for(
     guess = guess_from(pool, doubts, shares, n_classes)
     return Sampling(chances_for(bets, guess, shares, rate), guess)
 
-# %% ../../nbs/6_labels/53_planning.ipynb #821cf66a
+# %% ../../nbs/6_labels/53_planning.ipynb #6555c659
 def plan_labels(
     predicted: ArrayLike,
     goal: Goals,
@@ -306,7 +312,8 @@ def plan_labels(
     costs : dict, optional
         As in `certify_predictions`. They must name every class and answer.
     classes : list, optional
-        Any classes that the model never gives. Other such labels count as skipped.
+        Every class; any other label counts as skipped. The default is the model's
+        answers, so give it if one of those is "unsure", or a class is never given.
     delta : float, default=0.05
         The chance that a false goal is ever met, and that a true one is ever refuted.
     random_state : int, Generator, RandomState or None, default=0
@@ -352,5 +359,6 @@ def plan_labels(
         predicted=pool.predicted[rows],
         old=None if pool.old is None else pool.old[rows],
         pool_size=len(kind),
+        index=predicted.index[rows] if isinstance(predicted, pd.Series) else None,
         forecast=forecast_for(pool, kind, bets, sampling, delta),
     )

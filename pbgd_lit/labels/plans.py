@@ -49,7 +49,7 @@ class Forecast(NamedTuple):
     labels: int | None  # None if the goal is then false, or all but
     least_pool: int | None  # the rows that it takes if all that matter are labelled
 
-# %% ../../nbs/6_labels/52_plans.ipynb #40ae7643
+# %% ../../nbs/6_labels/52_plans.ipynb #112cce64
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Plan:
     """Which rows of a pool to label, and how to turn their labels into a verdict.
@@ -78,6 +78,7 @@ class Plan:
     predicted: Rows  # for the sent rows, as positions among the classes
     old: Rows | None
     pool_size: int
+    index: pd.Index | None = None  # of the sent rows, if the pool had one
     forecast: Forecast
 
     @property
@@ -99,7 +100,7 @@ class Plan:
         labels : array_like
             The true classes of the first so many of `rows`, in that order. A gap before
             the last label is a skipped row. It counts at its worst, and so does a label
-            that the model never gives, unless `classes` or the costs named it.
+            that is none of the plan's `classes`.
 
         Returns
         -------
@@ -115,7 +116,7 @@ class Plan:
         size = f"{len(self.rows):,} rows to label, from a pool of {self.pool_size:,}."
         return fill(" ".join([size, *outlook(self)]), 80)
 
-# %% ../../nbs/6_labels/52_plans.ipynb #b6be2e93
+# %% ../../nbs/6_labels/52_plans.ipynb #8f98c281
 def outlook(plan: Plan) -> Iterator[str]:
     """Say how many labels the goal will take, and whether there are rows for that."""
     premise, labels, least_pool = plan.forecast
@@ -124,7 +125,7 @@ def outlook(plan: Plan) -> Iterator[str]:
         yield "Only labels can tell."
         return
     yield f"If {premise}, the goal takes about {labels:,} labels."
-    yield "A model that errs more than that can take many times as many."
+    yield "A model that errs more often can take many times as many."
     if not plan.pool_is_enough:
         yield f"The pool is too small: it needs about {least_pool:,} rows or more."
     elif labels > len(plan.rows):
@@ -134,18 +135,25 @@ def outlook(plan: Plan) -> Iterator[str]:
     else:
         yield "The pool is large enough, and so is the budget."
 
-# %% ../../nbs/6_labels/52_plans.ipynb #8388ac47
+# %% ../../nbs/6_labels/52_plans.ipynb #6fab3f85
 def check_order(plan: Plan, labels: Any) -> None:
     """Refuse a Series whose index shows that rows have been moved or left out."""
     if not isinstance(labels, pd.Series | pd.DataFrame) or len(labels) < 4:
         return
-    index, n, size = labels.index, len(labels), len(plan.rows)
-    numberings = [pd.Index(plan.rows), *(pd.RangeIndex(k, k + size) for k in (0, 1, 2))]
-    if any(index.equals(numbering[:n]) for numbering in numberings):
+    index, n = labels.index.to_flat_index(), len(labels)
+    numberings = [pd.Index(plan.rows), pd.RangeIndex(len(plan.rows))]
+    if plan.index is not None:
+        numberings.append(plan.index)
+    if not index.is_unique or any(index.equals(own[:n]) for own in numberings):
         return
-    for numbering in numberings:
-        turns = numbering.get_indexer(index.to_flat_index())
-        if turns.min() >= 0 and (turns.max() < n or np.all(np.diff(turns) > 0)):
+    # An unrelated index may lie within one of these, if the queue is most of the pool.
+    could_be_chance = (len(plan.rows) / plan.pool_size) ** n > 1e-6
+    for numbering in (own for own in numberings if own.is_unique):
+        turns = numbering.get_indexer(index)
+        in_order = n > 8 and (
+            np.all(np.diff(turns) > 0) or index.is_monotonic_increasing
+        )
+        if turns.min() >= 0 and (turns.max() < n or in_order or not could_be_chance):
             raise ValueError(
                 "The index of labels shows that they are not the first of plan.rows, "
                 "in order. Give all so far, with a gap for each that was skipped. If "
@@ -170,6 +178,12 @@ def numbered(plan: Plan, labels: ArrayLike) -> tuple[Rows, list[Hashable]]:
             raise ValueError(
                 f"A label is {stranger!r}, where the model has "
                 f"{alike[loosely(stranger)]!r}. Write the labels as the answers are."
+            )
+    if plan.kinds.costs:
+        for label in set(values).intersection(known[plan.kinds.n_labels :]):
+            raise ValueError(
+                f"A label is {label!r}, which the costs name only as an answer. If it "
+                "is no class, leave a gap. If it is one, the plan needs its costs."
             )
     if strangers == values and np.sum(codes >= 0) > 2:
         raise ValueError(
@@ -225,7 +239,7 @@ class Look(NamedTuple):
     wealth: Floats
     more_labels: int | None
 
-# %% ../../nbs/6_labels/52_plans.ipynb #71514b66
+# %% ../../nbs/6_labels/52_plans.ipynb #012a4029
 def look_at(
     plan: Plan, labels: Rows, quantity: Quantity, target: float | None, budget: Budget
 ) -> Look | None:
@@ -243,7 +257,7 @@ def look_at(
     if len(labels) and target is not None:
         ends = plan.places[stretch_ends(len(labels)) - 1] + 1
         wealth = wealth_along(z.ravel()[cases], ends)[0]
-        belief = belief_after(plan, counts, trust=2)
+        belief = belief_after(plan, counts, trust=5)
         so_far = counts[counts > 0] @ log_gains(z[counts > 0])
         rows = rows_to_win(bet, sampling, belief, budget.share, so_far)
         more = labels_in(rows, sampling, belief)
@@ -291,7 +305,7 @@ def other_claims(plan: Plan, labels: Rows, goals: list[Claim]) -> Iterator[Claim
             if look is not None:
                 yield look.claim
 
-# %% ../../nbs/6_labels/52_plans.ipynb #00cfadb3
+# %% ../../nbs/6_labels/52_plans.ipynb #5b1105fc
 ASSUMPTIONS = (
     "The pool's rows were drawn independently, and new rows come from the same "
     "distribution.",
@@ -320,14 +334,13 @@ def label_notes(plan: Plan, labels: Rows, strangers: list[Hashable]) -> Iterator
             f"{len(labels):,} rows ({turns(skipped)}). Label them, and go on in order."
         )
     if (unknown := ~is_usable(plan, labels) & ~skipped).any():
-        answers = [plan.classes[c] for c in labels[unknown] if c < plan.n_known]
-        examples = ", ".join(f"{v!s:.30}" for v in [*strangers, *set(answers)][:3])
+        examples = ", ".join(f"{label!s:.30}" for label in strangers[:3])
         yield (
             f"Counted at their worst: labels that are none of the plan's classes, such "
             f"as {examples} ({turns(unknown)}). Mend any that are slips."
         )
 
-# %% ../../nbs/6_labels/52_plans.ipynb #551cfba9
+# %% ../../nbs/6_labels/52_plans.ipynb #01ca1f11
 def certificate_from(
     plan: Plan, labels: Rows, strangers: list[Hashable]
 ) -> Certificate:
@@ -343,7 +356,10 @@ def certificate_from(
         if usable < len(labels):  # the worst case says little of the model
             more = max(plan.expected_labels or 0, len(labels)) - usable
         if (left := len(plan.rows) - usable) < (more or 1):
-            notes.append(f"The queue has {left:,} rows left, and cannot be extended.")
+            notes.append(
+                f"The queue has {left:,} rows left, and cannot be extended. An early "
+                "estimate of the labels needed can be far out."
+            )
     against = [look.wealth - math.log(len(con)) for look in con]
     return Certificate(
         claims=(*goals, *other_claims(plan, labels, goals)),

@@ -107,7 +107,7 @@ class Alarm:
     def __repr__(self) -> str:
         return alarm_in_words(self, f"row {self.row}", f"row {self.since}")
 
-# %% ../../nbs/6_labels/54_watching.ipynb #15f3fcb0
+# %% ../../nbs/6_labels/54_watching.ipynb #2fc157bf
 SILENCE = (
     "Silence promises nothing: a small or recent change may not show yet. For a "
     "guarantee, certify the model on recent rows."
@@ -131,10 +131,10 @@ def alarm_in_words(alarm: Alarm, row: str, since: str) -> str:
         lines = [
             f"Alarm at {row}: this model's {what} has been {side} its goal of "
             f"{amount(goal.measure, goal.target, digits=17)} since about {since}. "
-            f"Between them it was {amount(goal.measure, alarm.value)}.",
+            f"Between those it was {amount(goal.measure, alarm.value)}.",
             "If each row keeps the goal, whatever the rows before it did, an alarm has "
             f"a chance of at most {100 * alarm.delta:.12g}% over the model's whole "
-            "life. Silence about any other goal or subgroup promises nothing.",
+            "life. Other goals and subgroups may be broken too.",
         ]
     return "\n".join(fill(line, 80) for line in (*lines, *alarm.notes))
 

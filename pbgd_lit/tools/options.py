@@ -380,7 +380,7 @@ def add_certify_options(parser: ArgumentParser) -> None:
     add_goal_options(parser)
     add_reading_options(parser, labelled=True)
 
-# %% ../../nbs/tools/67_options.ipynb #1c704bc9
+# %% ../../nbs/tools/67_options.ipynb #fb3fe8dc
 def add_plan_options(parser: ArgumentParser) -> None:
     """Add the arguments of `plan`."""
     add_table_options(parser, None, "draws the rows")
@@ -411,7 +411,7 @@ def add_plan_options(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="LABEL",
-        help="a class that the model never gives; repeatable",
+        help="a class that a label may have; give each (default: the model's answers)",
     )
     add(
         "--drop",

@@ -151,7 +151,7 @@ def load_sheet(path: FilePath, source: str, options: Options, of_class: bool) ->
         check_merges(labels, outputs[labelled], options, strings)
     return Sheet(grid, options, labelled, recoded(labels, spelt), spelt)
 
-# %% ../../nbs/tools/64_prediction_files.ipynb #89fa16d7
+# %% ../../nbs/tools/64_prediction_files.ipynb #0e22fc61
 PASSES = "pass", "passed", "yes", "y", "t", "correct", "c", "right", "ok", "success"
 FAILURES = "fail", "failed", "no", "n", "f", "incorrect", "i", "wrong", "failure"
 
@@ -202,7 +202,9 @@ def load_outcomes(path: FilePath, options: Options, growing: bool = False) -> Sh
     if options.keep_unlabelled:
         return Sheet(grid, options, outcomes.notna().to_numpy(), outcomes.dropna(), {})
     counts = np.ones(len(cells), dtype=bool)
-    if growing and outcomes.notna().any():  # the last rows are not marked yet
+    if growing and outcomes.isna().all():
+        raise ValueError(f"No row of {cells.name!r} is marked yet.")
+    if growing:  # the last rows may be not marked yet
         counts = outcomes.bfill().notna().to_numpy()
     if gaps := cells.index[outcomes.isna() & counts].tolist():
         note(f"Counted {counted(len(gaps), 'gap')} as failures: line {listed(gaps)}.")

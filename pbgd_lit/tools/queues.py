@@ -41,7 +41,7 @@ def queue_text(stored: StoredPlan, shown: dict[str, list[str]]) -> str:
     rows = zip(ids_of(stored), *shown.values(), stored.lines, empty, strict=True)
     return for_excel(csv_text([[ID, *names, LINE, stored.target], *rows]))
 
-# %% ../../nbs/tools/82_queues.ipynb #748d7763
+# %% ../../nbs/tools/82_queues.ipynb #0f678bc6
 def turns_of(grid: Grid, stored: StoredPlan, has_label: pd.Series) -> pd.Series:
     """Return each labelled line's place in the plan, from 0."""
     if ID not in map(str.casefold, grid.names):
@@ -57,8 +57,12 @@ def turns_of(grid: Grid, stored: StoredPlan, has_label: pd.Series) -> pd.Series:
     turns = turns[has_label]
     if LINE in map(str.casefold, grid.names):
         cells = column_of(grid, LINE, "plan")[has_label].astype(str)
-        digits = cells.str.replace(r"[.,]0{1,2}$|\D", "", regex=True)
-        if (moved := digits != np.array(stored.lines, dtype=str)[turns]).any():
+        lines = np.array(stored.lines)[turns]
+        digits = pd.to_numeric(
+            cells.str.replace(r"[.,]0{1,2}$|[^0-9]", "", regex=True), "coerce"
+        )
+        is_same = (digits == lines) | (pd.to_numeric(cells, "coerce") == lines)
+        if (moved := digits.notna() & ~is_same).any():
             raise ValueError(
                 f"In line {moved.idxmax()}, the {LINE} does not belong to the {ID}, so "
                 "the labels may have moved too. Were only some columns sorted? Undo it."

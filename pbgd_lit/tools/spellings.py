@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Spelt', 'WORDS', 'plain', 'value_of', 'is_whole', 'surely_same', 'two_readings', 'are_flags', 'spelling_groups',
-           'check_numeric_labels', 'classes_spelt', 'recoded', 'as_labels', 'are_other_integers', 'as_classes',
-           'follows', 'check_merges', 'check_gap_codes', 'read_groups', 'read_subgroups']
+           'check_numeric_labels', 'classes_spelt', 'recoded', 'as_labels', 'is_other_integer', 'as_classes', 'follows',
+           'check_merges', 'check_gap_codes', 'read_groups', 'read_subgroups']
 
 # %% ../../nbs/tools/75_spellings.ipynb #475870d3
 import re
@@ -168,9 +168,11 @@ def as_labels(cells: pd.Series, options: Options, strings: bool = False) -> pd.S
     small = all(isinstance(c, int) and abs(c) < 2**63 for c in spelt.values())
     return labels.astype(np.int64) if small else labels.map(str).astype(object)
 
-# %% ../../nbs/tools/75_spellings.ipynb #822e135b
-def are_other_integers(cell: str, spelt: Spelt) -> bool:
-    """Tell whether the classes are integers, and a plain one is none of them."""
+# %% ../../nbs/tools/75_spellings.ipynb #61866871
+def is_other_integer(cell: str, spelt: Spelt) -> bool:
+    """Tell whether the classes are integers, and a cell is plainly another."""
+    if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", cell):
+        return False
     return all(type(c) is int and c != int(cell) for c in spelt.values())
 
 
@@ -186,7 +188,9 @@ def as_classes(
     codes = strings or not all(is_whole(spelling, options) for spelling in spelt)
     codes = codes and not are_flags(list(spelt), options)
     gaps, found, respelt = gap_codes(options.missing), {}, []
-    for cell in (given := dict.fromkeys(cells.unique())):
+    given = dict.fromkeys(cells.unique())
+    could_be_new = len(cells) <= 10 or not given.keys().isdisjoint(spelt)
+    for cell in given:
         if cell in spelt or cell in gaps:
             found[cell] = spelt.get(cell)
             continue
@@ -202,9 +206,7 @@ def as_classes(
             respelt += [cell] if isinstance(value, str) else []
         elif near and not (strings or strict):
             raise two_readings(cells.name, [cell, near[0]])
-        elif re.fullmatch(r"0|-?[1-9]\d{0,17}", cell) and are_other_integers(
-            cell, spelt
-        ):
+        elif could_be_new and is_other_integer(cell, spelt):
             found[cell] = int(cell)  # a class that no label has yet
         else:  # fractions stay numbers, so that a column of scores can be told
             fraction = isinstance(value, Decimal) and value != value.to_integral_value()

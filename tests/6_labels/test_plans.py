@@ -99,11 +99,22 @@ def test_labels_that_say_nothing_refute_nothing():
 
 def test_a_class_that_the_model_never_gives_can_be_declared():
     never_a = np.where(SAID == "a", "b", SAID)
-    for classes, verdict in ((), "unproven"), (["a"], "refuted"):
+    for classes, verdict in ((), "unproven"), (CLASSES, "refuted"):
         plan = plan_labels(never_a, ERROR, 300, classes=classes)
         assert plan.certify(Y[plan.rows]).verdict == verdict
     plan = plan_labels(np.zeros(N, dtype=int), ERROR, 300)
     assert plan.certify(Y[plan.rows] == "a").verdict == "refuted"
+
+
+def test_an_answer_that_is_no_class_is_never_right():
+    is_hard = np.arange(N) % 6 == 0
+    said = y = np.where(is_hard, "unsure", Y)
+    plan = plan_labels(said, ERROR, 1000, classes=CLASSES)
+    assert plan.certify(y[plan.rows]).verdict == "unproven"
+    costs = {pair: cost for pair, cost in COSTS.items() if pair[0] != "c"}
+    plan = plan_labels(SAID, ERROR, 1000, costs=costs)
+    with pytest.raises(ValueError, match="only as an answer"):
+        plan.certify(Y[plan.rows])
 
 
 def test_only_rows_that_matter_are_sent_and_only_what_is_seen_is_claimed():
@@ -184,16 +195,26 @@ def test_the_draw_is_repeatable_and_depends_on_the_pool():
 
 
 def test_a_series_that_was_sorted_or_thinned_is_refused():
-    plan = plan_labels(SAID, ERROR, 500)
+    named = pd.Series(Y, [f"item {k}" for k in range(N)])
+    plan = plan_labels(pd.Series(SAID, named.index), ERROR, 500)
     by_pool, by_turn = pd.Series(Y).iloc[plan.rows], pd.Series(Y[plan.rows])
-    for labels in by_pool, by_turn:
+    for labels in by_pool, by_turn, named.iloc[plan.rows]:
         assert plan.certify(labels[:200]) == plan.certify(Y[plan.rows[:200]])
         thinned = labels.drop(labels.index[7])
-        for wrong in labels[:200].sort_values(), labels[200:400], thinned[:200]:
+        mixed = labels.sort_values()[:100]
+        for wrong in labels[200:400], labels[1:200], thinned[:200], mixed:
             with pytest.raises(ValueError, match="index of labels"):
                 plan.certify(wrong)
     with pytest.raises(ValueError, match="not those of the pool"):
         plan.certify(Y)
+
+
+def test_an_unrelated_index_is_no_sign_of_anything():
+    for seed in range(20):
+        y = pd.Series(Y[:300], np.random.default_rng(seed).permutation(300))
+        plan = plan_labels(SAID[:300], ERROR, 300)
+        for n in 1, 5, 9, 100:
+            assert plan.certify(y.iloc[plan.rows[:n]]).m == n
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,7 @@ def test_a_queue_survives_a_spreadsheet(run, queue):
         (queue.assign(pool_line=queue.pool_line * 1.0), "a.csv", {}),
         (queue.dropna()[["queue_id", "label"]], "a.csv", {}),
         (pd.concat([queue, queue[:9]]), "a.csv", {}),
+        (queue.assign(pool_line=queue.pool_line.map("{:e}".format)[1:]), "a.csv", {}),
     ]:
         assert look(run, rows, name, **saving).out == clean
 
@@ -136,7 +137,7 @@ def test_a_queue_shows_lists_and_hides_whatever_holds_the_answer(run, form):
             "chat": [[{"says": f"hello {k}"}] for k in range(N)],
             "out": [{"why": f"it is {a}"} for a in POOL.answer],
             "tries": [[a, "mail"] for a in POOL.answer],
-            "copy": POOL.answer,
+            "copy": POOL.answer == "spam",
             "label": "old",
         }
     )
@@ -154,7 +155,10 @@ def test_a_queue_shows_lists_and_hides_whatever_holds_the_answer(run, form):
 def test_classes_of_a_pool_are_settled_before_anyone_labels(run):
     POOL.replace({"answer": {"spam": "NA"}}).to_csv("pool.csv", index=False)
     assert "--missing" in run(f"{PLAN} --max-error 0.1").err
-    assert run(f"{PLAN} --max-error 0.1 --class EU", "--missing", "").status == 0
+    assert (
+        run(f"{PLAN} --max-error 0.1 --class EU --class NA", "--missing", "").status
+        == 0
+    )
     assert look(run, pd.read_csv("q.csv").assign(label=["EU", "NA"] * 300)).status == 4
     pd.concat([POOL[:300]] * 2).to_csv("pool.csv", index=False)
     assert "repeat items" in run(f"{PLAN} --max-error 0.2").err
@@ -209,6 +213,13 @@ def test_rows_at_the_end_that_are_not_marked_yet_are_no_failures(run):
     )
     found = Certificate.from_json(out)
     assert (status, found.m, found.empirical_risk) == (0, 121, 1 / 121)
+    pd.DataFrame({"ok": [""] * 300}).to_csv("log.csv")
+    assert run("certify log.csv --correct ok --max-error 0.1 --sequential").status == 1
+
+
+def test_answers_in_another_numbering_are_refused(run):
+    pd.DataFrame({"y": [0, 1] * 50, "said": [101, 102] * 50}).to_csv("log.csv")
+    assert "same form" in run("certify log.csv --target y --predicted said").err
 
 
 def test_watch_names_the_lines_in_either_order_of_time(run):
