@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['STAKES', 'log_gains', 'pooled', 'betting_bound', 'levels_around', 'planned_bound', 'stretch_ends', 'wealth_along']
 
-# %% ../../nbs/1_bounds/68_wealth.ipynb #1c509f55
+# %% ../../nbs/1_bounds/68_wealth.ipynb #a4830ff2
 import math
 
 import numpy as np
 import pandas as pd
+import scipy  # which loads scipy.optimize, a slow import, on first use
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 
 from .arguments import Floats
 from .histograms import Histogram
@@ -31,7 +31,7 @@ def pooled(log_wealths: Floats) -> Floats:
     """Return the log of the mean wealth, over the stakes in the last axis."""
     return np.asarray(np.logaddexp.reduce(log_wealths, axis=-1) - math.log(len(STAKES)))
 
-# %% ../../nbs/1_bounds/68_wealth.ipynb #fafaa209
+# %% ../../nbs/1_bounds/68_wealth.ipynb #661ce2e8
 def betting_bound(
     cells: Histogram,
     mean: float,
@@ -51,7 +51,9 @@ def betting_bound(
     room = 1e-10 * (high - low)
     if surplus(high - room) <= 0:
         return high
-    return float(brentq(surplus, low, high - room, xtol=room / 100) + room)
+    return float(
+        scipy.optimize.brentq(surplus, low, high - room, xtol=room / 100) + room
+    )
 
 # %% ../../nbs/1_bounds/68_wealth.ipynb #06ca43b8
 def levels_around(level: float, low: float, high: float) -> Floats:

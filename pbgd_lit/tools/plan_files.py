@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'ARRAYS', 'PLAIN', 'StoredPlan', 'id_of', 'as_json', 'from_json']
 
-# %% ../../nbs/tools/81_plan_files.ipynb #74723a18
+# %% ../../nbs/tools/81_plan_files.ipynb #14a9b85a
 import hashlib
 import json
+import zlib
+from base64 import b64decode, b64encode
 from dataclasses import astuple
 from typing import Any, NamedTuple
 
@@ -18,9 +20,9 @@ from ..labels.plans import Forecast, Plan
 from ..labels.sampling import Sampling
 from ..practice.goals import Goal
 
-# %% ../../nbs/tools/81_plan_files.ipynb #70189b95
+# %% ../../nbs/tools/81_plan_files.ipynb #088b5ab0
 FORMAT_VERSION = 1
-ARRAYS = "passed", "places", "rows", "predicted", "old"
+ARRAYS = "places", "rows", "predicted", "old"
 PLAIN = "delta", "classes", "n_known", "pool_size"
 
 
@@ -38,7 +40,7 @@ def id_of(record: dict[str, Any]) -> str:
     """Make a short name that no spreadsheet takes for a number or a date."""
     return "q" + hashlib.sha256(json.dumps(record).encode()).hexdigest()[:7]
 
-# %% ../../nbs/tools/81_plan_files.ipynb #201d9292
+# %% ../../nbs/tools/81_plan_files.ipynb #8a2e8f1c
 def as_json(stored: StoredPlan) -> tuple[str, str]:
     """Return a plan's id, and its file."""
     plan, kinds = stored.plan, stored.plan.kinds
@@ -54,12 +56,15 @@ def as_json(stored: StoredPlan) -> tuple[str, str]:
         "chance": plan.sampling.chance.tolist(),
         "guess": plan.sampling.guess.tolist(),
         "lines": stored.lines,
+        "passed": b64encode(
+            zlib.compress(plan.passed.astype("<u4").tobytes(), 1)
+        ).decode(),
         **{name: np.asarray(getattr(plan, name)).tolist() for name in ARRAYS},
     }
     whole = {"format_version": FORMAT_VERSION, "id": id_of(record), "plan": record}
     return str(whole["id"]), json.dumps(whole, separators=(",", ":"))
 
-# %% ../../nbs/tools/81_plan_files.ipynb #1487c540
+# %% ../../nbs/tools/81_plan_files.ipynb #39cab8d3
 def from_json(text: str | bytes) -> StoredPlan:
     """Read a plan's file, unless it has been changed."""
     try:
@@ -75,7 +80,9 @@ def from_json(text: str | bytes) -> StoredPlan:
         raise ValueError("The plan has been changed since it was made.")
     costs = {(true, said): cost for true, said, cost in record["costs"]}
     arrays: dict[str, Any] = {n: record[n] and np.array(record[n]) for n in ARRAYS}
+    passed = np.frombuffer(zlib.decompress(b64decode(record["passed"])), "<u4")
     plan = Plan(
+        passed=passed.astype(int),
         goals=[Goal(*goal) for goal in record["goals"]],
         kinds=Kinds(record["named"], costs or None, *record["has"]),
         sampling=Sampling(np.array(record["chance"]), np.array(record["guess"])),

@@ -11,13 +11,14 @@ import re
 from collections.abc import Iterable
 from io import StringIO
 
-# %% ../../nbs/tools/80_spreadsheets.ipynb #3f59b487
+# %% ../../nbs/tools/80_spreadsheets.ipynb #ffecac41
 def inert(value: object) -> str:
     """Write a cell so that a spreadsheet does not run it."""
     text = str(value)
+    if not text.lstrip().startswith(("=", "+", "-", "@")):
+        return text
     harmless = re.fullmatch(r"[+-](\d+([.,]\d+)?([eE][+-]?\d+)?)?", text)
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not harmless
-    return f"'{text}" if is_formula else text
+    return text if harmless else f"'{text}"
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
