@@ -95,7 +95,7 @@ def met(c: ClaimSet) -> str:
     text = f"With {confidence(c.delta)} confidence, this model's {text}."
     return f"Goal met. {text}" if c.goal_met else text
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #28c3ddfd
+# %% ../../nbs/1_bounds/55_wording.ipynb #29429ebf
 def refuted(c: ClaimSet) -> str:
     """Say what shows that the goal is false."""
     found = first_two([with_evidence(k) for k in c.refutations], " and its ")
@@ -110,7 +110,9 @@ def unproven(c: ClaimSet) -> str:
     short = [claim for claim in leading(c) if not claim.reaches(claim.bound)]
     outlook = ""
     if c.more_rows is not None:
-        outlook = f"; it needs about {c.more_rows:,} more {method_of(c.method).unit}"
+        unit = method_of(c.method).unit
+        unit = unit.removesuffix("s") if c.more_rows == 1 else unit
+        outlook = f"; it needs about {c.more_rows:,} more {unit}"
     elif any(k.figures["m"] and not k.reaches(observed(k)) for k in short):
         outlook = ", and these rows lean against it"
     goals = first_two([as_goal(claim) for claim in short], ", or that its ")

@@ -7,10 +7,10 @@ __all__ = ['PILOT', 'Pool', 'as_answers', 'classes_in', 'positions', 'as_chances
            'class_of_scores', 'read_pool', 'supposed_doubts', 'guess_from', 'forecast_for', 'sampling_for',
            'plan_labels']
 
-# %% ../../nbs/6_labels/53_planning.ipynb #6e44f457
+# %% ../../nbs/6_labels/53_planning.ipynb #b4c78486
 import math
 from bisect import bisect_left
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from numbers import Real
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ from pbgd_lit.checks.labels import (
     are_measurements,
     check_names_differ,
     coded,
-    column,
+    loosely,
     prediction_codes,
     sort_key,
     without_blanks,
@@ -94,7 +94,7 @@ def as_chances(name: str, values: ArrayLike, n: int) -> Floats:
         )
     return chances.clip(max=1)
 
-# %% ../../nbs/6_labels/53_planning.ipynb #5c6c10f1
+# %% ../../nbs/6_labels/53_planning.ipynb #b28f6e0c
 def check_spelling(name: str, answers: pd.Series, own: list[Hashable]) -> None:
     """Refuse an old model or a judge that does not speak of the model's classes."""
     if set(own).isdisjoint(classes_in(answers)):
@@ -118,6 +118,13 @@ def own_classes(
     cost_table(costs, [])  # which refuses anything but pairs and numbers
     if listed and set(listed).isdisjoint(classes_in(predicted)):
         raise ValueError(f"The model gives none of the classes {list(listed[:10])}.")
+    alike = {loosely(label): label for label in listed}
+    for answer in classes_in(predicted):
+        if answer not in listed and loosely(answer) in alike:
+            raise ValueError(
+                f"The model gives {answer!r} where classes has "
+                f"{alike[loosely(answer)]!r}. Spell them alike."
+            )
     own = [*(true for true, _ in costs or ()), *(listed or classes_in(predicted))]
     if set(own) in ({0}, {1}):
         own += [False, True] if isinstance(own[0], bool) else [0, 1]
@@ -270,7 +277,7 @@ def sampling_for(
     guess = guess_from(pool, doubts, shares, n_classes)
     return Sampling(chances_for(bets, guess, shares, rate), guess)
 
-# %% ../../nbs/6_labels/53_planning.ipynb #6555c659
+# %% ../../nbs/6_labels/53_planning.ipynb #1cb00ddd
 def plan_labels(
     predicted: ArrayLike,
     goal: Goals,
@@ -281,7 +288,7 @@ def plan_labels(
     judge: ArrayLike | None = None,
     old: ArrayLike | None = None,
     costs: Costs = None,
-    classes: Sequence[Hashable] = (),
+    classes: Iterable[Hashable] | None = None,
     delta: float = 0.05,
     random_state: Seed = 0,
 ) -> Plan:
@@ -331,7 +338,10 @@ def plan_labels(
     delta, budget = one_delta(delta), int(budget)
     others = {"scores": scores, "confidence": confidence, "judge": judge, "old": old}
     given = {name: values for name, values in others.items() if values is not None}
-    pool = read_pool(predicted, goal, costs, column("classes", classes).tolist(), given)
+    listed = (
+        [] if classes is None else sorted(pd.Index([*classes]).tolist(), key=sort_key)
+    )
+    pool = read_pool(predicted, goal, costs, listed, given)
     bets = bets_for(pool.kinds, pool.goals)
     kind = pool.kinds.of(pool.predicted, pool.old, pool.judge, pool.doubt)
     rng = generator_for(random_state, kind)

@@ -135,7 +135,7 @@ def outlook(plan: Plan) -> Iterator[str]:
     else:
         yield "The pool is large enough, and so is the budget."
 
-# %% ../../nbs/6_labels/52_plans.ipynb #6fab3f85
+# %% ../../nbs/6_labels/52_plans.ipynb #2295a1ee
 def check_order(plan: Plan, labels: Any) -> None:
     """Refuse a Series whose index shows that rows have been moved or left out."""
     if not isinstance(labels, pd.Series | pd.DataFrame) or len(labels) < 4:
@@ -144,16 +144,16 @@ def check_order(plan: Plan, labels: Any) -> None:
     numberings = [pd.Index(plan.rows), pd.RangeIndex(len(plan.rows))]
     if plan.index is not None:
         numberings.append(plan.index)
-    if not index.is_unique or any(index.equals(own[:n]) for own in numberings):
+    if any(index.equals(own[:n]) for own in numberings):
         return
     # An unrelated index may lie within one of these, if the queue is most of the pool.
-    could_be_chance = (len(plan.rows) / plan.pool_size) ** n > 1e-6
-    for numbering in (own for own in numberings if own.is_unique):
-        turns = numbering.get_indexer(index)
-        in_order = n > 8 and (
-            np.all(np.diff(turns) > 0) or index.is_monotonic_increasing
-        )
-        if turns.min() >= 0 and (turns.max() < n or in_order or not could_be_chance):
+    could_be_chance = (len(plan.rows) / plan.pool_size) ** index.nunique() > 1e-6
+    for numbering in numberings:
+        turns = numbering.unique().get_indexer(index)
+        if turns.min() < 0 or (numbering.is_unique and not index.is_unique):
+            continue  # as when batches that each start at 0 are joined
+        is_sorted = np.all(np.diff(turns) > 0) or index.is_monotonic_increasing
+        if turns.max() < n or (is_sorted and n > 8) or not could_be_chance:
             raise ValueError(
                 "The index of labels shows that they are not the first of plan.rows, "
                 "in order. Give all so far, with a gap for each that was skipped. If "

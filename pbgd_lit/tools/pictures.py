@@ -69,7 +69,7 @@ def draw_thresholds(c: Certificate, ax: Axes) -> tuple[str, str]:
         "instead, which allows for the choice.",
     )
 
-# %% ../../nbs/tools/63_report_pictures.ipynb #31dcbe30
+# %% ../../nbs/tools/63_report_pictures.ipynb #e9b9600d
 def draw_evidence(c: Certificate, ax: Axes) -> tuple[str, str]:
     """Draw the bets for and against the goal, and return a title and a caption."""
     labels, pro, con = np.array([(0, 0, 0), *c.evidence]).T
@@ -89,8 +89,8 @@ def draw_evidence(c: Certificate, ax: Axes) -> tuple[str, str]:
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return (
         "The evidence so far",
-        "The goal is met when the evidence for it is above the dotted line, and "
-        "refuted when that against it is. However long one waits, the wrong one gets "
+        "The goal is met if the evidence for it ends above the dotted line, and "
+        "refuted if that against it does. However long one waits, the wrong one gets "
         f"there with a chance of at most {100 * c.delta:.12g}%.",
     )
 

@@ -43,7 +43,7 @@ from pbgd_lit.tools.spellings import (
 from .text import Options, find_column, listed, note, taking_notes
 from .typed_files import as_text
 
-# %% ../../nbs/tools/83_plan_command.ipynb #ca0e860c
+# %% ../../nbs/tools/83_plan_command.ipynb #9fcaf8d9
 OUTPUTS = "predicted", "scores", "confidence", "judge", "against"
 
 
@@ -75,9 +75,9 @@ def load_pool(arguments: Namespace) -> Sheet:
         check_gap_codes(cells, [], options, cells.name in grid.strings)
     spelt = classes_spelt(answers, options, cells.name in grid.strings)
     spelt = {str(c): c for c in listed_classes(arguments, spelt, options)} | dict(spelt)
-    return Sheet(
-        grid, options, np.ones(len(cells), dtype=bool), recoded(cells, spelt), spelt
-    )
+    every_row = np.ones(len(cells), dtype=bool)
+    y = recoded(cells, spelt)
+    return Sheet(grid, options, every_row, y, spelt, source="predicted")
 
 
 def plan_for(arguments: Namespace, pool: Sheet) -> Plan:

@@ -35,7 +35,7 @@ from pbgd_lit.tools.spellings import (
 )
 from .text import Options, counted, find_column, listed, note
 
-# %% ../../nbs/tools/64_prediction_files.ipynb #40516dc7
+# %% ../../nbs/tools/64_prediction_files.ipynb #62231396
 def column_of(grid: Grid, wanted: str | int, option: str) -> pd.Series:
     """Return the column that an option names, unless two have that name."""
     name = find_column(wanted, grid.names, option)
@@ -56,13 +56,14 @@ class Sheet:
     y: pd.Series  # of the labelled rows
     spelt: Spelt
     X: Any = None
+    source: str = "target"  # the option that names y
 
     def cells(self, wanted: str, option: str) -> pd.Series:
         """Return the column that an option names."""
         cells = column_of(self.grid, wanted, option)
         if cells.name == self.y.name and option not in ("by", "strata"):
             raise ValueError(
-                f"{cells.name!r} cannot be both the classes and the --{option}."
+                f"{cells.name!r} cannot be both the --{self.source} and the --{option}."
             )
         return cells
 

@@ -209,6 +209,16 @@ def test_a_series_that_was_sorted_or_thinned_is_refused():
         plan.certify(Y)
 
 
+def test_an_index_with_repeats_is_checked_unless_batches_were_joined():
+    y = pd.Series(Y, np.arange(N) % (N // 2))
+    plan = plan_labels(pd.Series(SAID, y.index), ERROR, 600, classes=set(CLASSES))
+    labels = y.iloc[plan.rows]
+    batches = [labels.iloc[k : k + 200].reset_index(drop=True) for k in (0, 200, 400)]
+    assert plan.certify(labels) == plan.certify(pd.concat(batches))
+    with pytest.raises(ValueError, match="index of labels"):
+        plan.certify(labels.sort_values())
+
+
 def test_an_unrelated_index_is_no_sign_of_anything():
     for seed in range(20):
         y = pd.Series(Y[:300], np.random.default_rng(seed).permutation(300))
@@ -221,6 +231,7 @@ def test_an_unrelated_index_is_no_sign_of_anything():
     ("options", "message"),
     [
         ({"goal": None}, "needs a goal"),
+        ({"classes": ["A", "b", "c", "d"]}, "Spell them alike"),
         ({"budget": 0}, "whole number"),
         ({"budget": 0.1}, "whole number"),
         ({"predicted": DOUBT}, "scores, not classes"),
