@@ -36,6 +36,7 @@ from .linear.preprocessing import AutoPreprocessor as AutoPreprocessor
 from .linear.self_certified import SelfCertifiedClassifier as SelfCertifiedClassifier
 from .linear.stumps import StumpBoost as StumpBoost
 from .linear.stumps import Stumps as Stumps
+from .practice.best import certify_best as certify_best
 from .practice.certified import CertifiedClassifier as CertifiedClassifier
 from .practice.goals import Goal as Goal
 from .practice.holdout import certify_holdout as certify_holdout

@@ -21,7 +21,7 @@ from .wording import INDEPENDENT, ONE_ATTEMPT, as_html, as_text
 # %% ../../nbs/1_bounds/06_certificate.ipynb #2b209812
 __getattr__ = moved_from(__name__)  # for pickles and imports of earlier releases
 
-# %% ../../nbs/1_bounds/06_certificate.ipynb #5a61675d
+# %% ../../nbs/1_bounds/06_certificate.ipynb #f4dd37f1
 @dataclass(frozen=True, init=False, repr=False)
 class Certificate(ClaimSet):
     """Guarantees on a classifier, with all that is needed to check them.
@@ -41,6 +41,13 @@ class Certificate(ClaimSet):
         confidence from which the model decides alone.
     threshold_label : str or None
         The class that the threshold is for, as text.
+    set_threshold : float or None
+        The score from which a class is in a row's set, if a goal for coverage chose it.
+    chosen : str, number or None
+        The name of the candidate that `certify_best` chose, which the claims are about.
+    rivals : tuple of Claim
+        For each other candidate, whose name is the `label`: a bound on its error rate,
+        and one on the chosen model's improvement on it. `beats` names those it beats.
     sweep : tuple
         For some other thresholds, from the lowest up: the threshold, and the hits and
         the misses among the rows that reach it. They are counts, and no guarantee.

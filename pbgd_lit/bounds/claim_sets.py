@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['HEADLINE', 'T', 'Evidence', 'was_asked', 'in_order', 'find_claim', 'View', 'ClaimSet', 'keeps_to_budget',
-           'goals_are_whole', 'threshold_is_whole', 'is_consistent']
+           'goals_are_whole', 'goals_hold_at_once', 'threshold_is_whole', 'choice_is_paid', 'is_consistent']
 
-# %% ../../nbs/1_bounds/54_claim_sets.ipynb #acd774a9
+# %% ../../nbs/1_bounds/54_claim_sets.ipynb #3d17ef39
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ from pbgd_lit.bounds.attributes import (
     as_claims,
     claim_of_errors,
 )
-from .budget import Budget
+from .budget import CANDIDATES, Budget
 from .claims import Claim, method_of
 
 # %% ../../nbs/1_bounds/54_claim_sets.ipynb #9b599c68
@@ -75,7 +75,7 @@ class View(Generic[T]):
         found: T = self if c is None else as_attributes(c.claims)[self.name]
         return found
 
-# %% ../../nbs/1_bounds/54_claim_sets.ipynb #7a387b7c
+# %% ../../nbs/1_bounds/54_claim_sets.ipynb #24d3f4a4
 @dataclass(frozen=True, init=False, repr=False)
 class ClaimSet:
     """What a certificate holds; `Certificate` describes the fields."""
@@ -87,6 +87,9 @@ class ClaimSet:
     baseline_error: float | None = None
     threshold: float | None = None
     threshold_label: str | None = None
+    set_threshold: float | None = None
+    chosen: str | int | float | None = None
+    rivals: tuple[Claim, ...] = ()
     sweep: tuple[tuple[float, int, int], ...] = ()
     evidence: Evidence = ()
     assumptions: tuple[str, ...] = ()
@@ -158,6 +161,12 @@ class ClaimSet:
         return "refuted" if self.refutations else "unproven"
 
     @property
+    def beats(self) -> tuple[str, ...]:
+        """The other candidates that are certified to err more often, as text."""
+        leads = (claim for claim in self.rivals if claim.measure == "improvement")
+        return tuple(str(k.label) for k in leads if k.bound > 0 and not self.doubts)
+
+    @property
     def vacuous(self) -> bool:
         """Whether `risk_bound` is no better than guessing the commonest class."""
         return self.risk_bound >= (
@@ -170,14 +179,14 @@ class ClaimSet:
         This checks the arithmetic, and that the claims' counts agree. It cannot tell
         whether the figures are true, or whether a doubt or a whole goal was deleted.
         """
-        claims = *self.claims, *self.refutations
+        claims = *self.claims, *self.refutations, *self.rivals
         return all(claim.verify() for claim in claims) and is_consistent(self)
 
-# %% ../../nbs/1_bounds/54_claim_sets.ipynb #f2b884a5
+# %% ../../nbs/1_bounds/54_claim_sets.ipynb #6d5bcde2
 def keeps_to_budget(c: ClaimSet) -> bool:
     """Tell whether no claim and no family spends more than it may."""
     spent: dict[str, float] = defaultdict(float)
-    for claim in *c.claims, *c.refutations:
+    for claim in *c.claims, *c.refutations, *c.rivals:
         if claim.figures["m"] and claim is not claim_of_errors(c.claims, "gibbs_error"):
             spent[claim.family] += claim.figures["delta"]
         share = claim.figures["delta"] / claim.figures.get("n_candidates", 1)
@@ -205,14 +214,9 @@ def goals_are_whole(c: ClaimSet) -> bool:
             return False
     return all(targets == asked[None] for targets in asked.values())
 
-# %% ../../nbs/1_bounds/54_claim_sets.ipynb #9fdd594a
-def threshold_is_whole(c: ClaimSet) -> bool:
-    """Tell whether there is a threshold wherever one is needed, and it is paid for."""
-    if c.threshold is None:
-        chosen = any("target" in claim.figures for claim in c.claims)
-        return not (chosen or c.sweep or c.threshold_label)
-    if not c.sweep:
-        return c.threshold > -math.inf  # which NaN is not
+# %% ../../nbs/1_bounds/54_claim_sets.ipynb #57200761
+def goals_hold_at_once(c: ClaimSet) -> bool:
+    """Tell whether the goals share δ, as they must if they chose a threshold."""
     apart = [k for k in c.claims if k.target is not None and k.family != HEADLINE]
     spent = {
         (k.label, k.target): k.figures["delta"]
@@ -220,11 +224,40 @@ def threshold_is_whole(c: ClaimSet) -> bool:
         if k.method == "order-statistic" and k.subgroup is None
     }
     return (
-        (c.threshold == math.inf or any(c.threshold == point[0] for point in c.sweep))
-        and (c.n_candidates > c.m or not c.threshold_label)
-        and all(k.method == "order-statistic" and k.subgroup is not None for k in apart)
+        all(k.method == "order-statistic" and k.subgroup is not None for k in apart)
         and all(k.figures["delta"] <= spent.get((k.label, k.target), 0) for k in apart)
         and (not apart or 2 * sum(spent.values()) <= c.delta * (1 + 1e-12))
+    )
+
+
+def threshold_is_whole(c: ClaimSet) -> bool:
+    """Tell whether there is a threshold wherever one is needed, and it is paid for."""
+    chose = {claim.measure for claim in c.claims if "target" in claim.figures}
+    if ("coverage" in chose) != (c.set_threshold is not None):
+        return False
+    if (chose or c.sweep) and not goals_hold_at_once(c):
+        return False
+    if c.threshold is None:
+        return not (chose - {"coverage"} or c.sweep or c.threshold_label)
+    if not c.sweep:
+        return c.threshold > -math.inf  # which NaN is not
+    was_swept = any(c.threshold == point[0] for point in c.sweep)
+    is_paid = c.n_candidates > c.m or not c.threshold_label
+    return (c.threshold == math.inf or was_swept) and is_paid
+
+# %% ../../nbs/1_bounds/54_claim_sets.ipynb #36915d12
+def choice_is_paid(c: ClaimSet) -> bool:
+    """Tell whether every claim allows for the rivals that are shown."""
+    if c.chosen is None:
+        return not c.rivals
+    n_rivals = len({claim.label for claim in c.rivals})
+    claims = *c.claims, *c.refutations, *c.rivals
+    leads = (claim for claim in c.rivals if claim.measure == "improvement")
+    pairs = n_rivals * (n_rivals + 1)
+    return (
+        all(dict(claim.budget).get(CANDIDATES, 1) > n_rivals for claim in claims)
+        and all(k.figures["delta"] * pairs <= c.delta * (1 + 1e-12) for k in leads)
+        and not any(claim.reverse for claim in c.rivals)
     )
 
 
@@ -243,5 +276,6 @@ def is_consistent(c: ClaimSet) -> bool:
         and keeps_to_budget(c)
         and goals_are_whole(c)
         and threshold_is_whole(c)
-        and counts_agree(c.claims, slack=bool(c.sweep))
+        and choice_is_paid(c)
+        and counts_agree(c.claims, slack=bool(c.sweep) or c.set_threshold is not None)
     )

@@ -8,7 +8,7 @@ __all__ = ['MEANS', 'FIRST_ORDER', 'BY_GROUP', 'WEIGHTED', 'WITH_JUDGE', 'PLANNE
            'vote_by_variance', 'Method', 'of_loss', 'method_of', 'check_histogram', 'check_figures', 'emptiest',
            'bound_from', 'Claim', 'observed']
 
-# %% ../../nbs/1_bounds/53_claims.ipynb #201f6ae9
+# %% ../../nbs/1_bounds/53_claims.ipynb #7d0546f4
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -48,6 +48,7 @@ from pbgd_lit.bounds.sample_bounds import (
 )
 from pbgd_lit.bounds.thresholds import (
     order_statistic,
+    order_statistic_error,
     staircase_error,
     staircase_precision,
 )
@@ -137,7 +138,7 @@ def vote_by_variance(
     spread = fresh_groups(variance, n_unlabelled, delta / 2, n_candidates=1)
     return float(round_up(gibbs + min(spread, gibbs)))
 
-# %% ../../nbs/1_bounds/53_claims.ipynb #139cd8e9
+# %% ../../nbs/1_bounds/53_claims.ipynb #ee323ca7
 @dataclass(frozen=True)
 class Method:
     """A way from figures to a bound."""
@@ -164,6 +165,7 @@ class Method:
 MEANS = (
     *("error", "balanced_error", "decided_error", "cost", "brier"),
     *("recall", "precision", "f1", "decided", "improvement"),
+    *("wrongly_decided", "coverage", "set_size"),
 )
 
 
@@ -171,7 +173,7 @@ def of_loss(bound: Callable[..., float], **words: Any) -> Method:
     """Make a method that serves every measure which is a mean loss."""
     return Method(bound, MEANS, of_loss=True, **words)
 
-# %% ../../nbs/1_bounds/53_claims.ipynb #5790be8f
+# %% ../../nbs/1_bounds/53_claims.ipynb #8fb4748b
 FIRST_ORDER = Method(
     first_order_vote, counted="smallest out-of-bag set", gibbs="out-of-bag-gibbs"
 )
@@ -192,8 +194,8 @@ PLANNED: dict[str, Any] = {
     "sample": "which a plan chose, and weighted by the chance of being chosen",
 }
 METHODS = {
-    "test-set": Method(fresh_rows, ("error", "decided_error")),
-    "hit-rate": Method(hit_rate, ("recall", "precision", "decided")),
+    "test-set": Method(fresh_rows, ("error", "decided_error", "wrongly_decided")),
+    "hit-rate": Method(hit_rate, ("recall", "precision", "decided", "coverage")),
     "f1": Method(f1_from_below, ("f1",)),
     "pairs": Method(mean_from_below, ("auc",), unit="rows of the rarer class"),
     "gaffke": of_loss(independent_draws),
@@ -208,7 +210,8 @@ METHODS = {
     "betting": of_loss(betting_bound, anytime=True),
     "planned-betting": of_loss(planned_bound, anytime=True, **PLANNED),
     "bounded-loss": Method(mean_from_above, ("auc", "cost", "brier"), of_loss=True),
-    "order-statistic": Method(order_statistic, ("recall",)),
+    "order-statistic": Method(order_statistic, ("recall", "coverage")),
+    "error-order-statistic": Method(order_statistic_error, ("wrongly_decided",)),
     "staircase": Method(staircase_precision, ("precision",)),
     "error-staircase": Method(staircase_error, ("decided_error",)),
     "gibbs": Method(gibbs_by_kl, ("gibbs_error",)),
@@ -310,7 +313,7 @@ def bound_from(
     loss = float(way.bound(**given))
     return from_loss(measure, -loss if reverse else loss)
 
-# %% ../../nbs/1_bounds/53_claims.ipynb #06dc9a61
+# %% ../../nbs/1_bounds/53_claims.ipynb #4c807674
 @dataclass(frozen=True, kw_only=True)
 class Claim:
     """A bound on one measure, perhaps of one class or subgroup, and its figures.
@@ -374,7 +377,7 @@ class Claim:
             due = bound_from(self.measure, self.method, self.figures, self.reverse)
         except (ValueError, KeyError, TypeError, ArithmeticError):
             return False  # nothing follows from impossible figures
-        if METHODS[self.method].anytime and self.measure != "cost":
+        if METHODS[self.method].anytime and self.measure not in ("cost", "set_size"):
             ends = self.figures["low"], self.figures["high"]
             low = -1 if self.measure == "improvement" else 0
             if ends != ((-1, -low) if self.reverse else (low, 1)):

@@ -12,8 +12,8 @@ import math
 from .binomial import binomial_bound, binomial_lower_bound
 from .kl import kl_inverse, round_up
 
-# %% ../../nbs/1_bounds/57_other_measures.ipynb #a1c65e0d
-FROM_BELOW = "recall", "precision", "f1", "decided", "auc", "improvement"
+# %% ../../nbs/1_bounds/57_other_measures.ipynb #2982d487
+FROM_BELOW = "recall", "precision", "f1", "decided", "auc", "improvement", "coverage"
 
 
 def from_loss(measure: str, loss: float) -> float:

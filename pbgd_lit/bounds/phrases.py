@@ -20,19 +20,24 @@ def percent(rate: float, rounding: Callable[[float], int] = math.ceil) -> str:
     digits = 1 if not 0 < rate < 0.01 else min(-math.floor(math.log10(rate)) - 1, 9)
     return f"{rounding(rate * 10 ** (digits + 2)) / 10**digits:.{digits}f}%"
 
-# %% ../../nbs/1_bounds/59_phrases.ipynb #4d3789d3
+# %% ../../nbs/1_bounds/59_phrases.ipynb #a4b24146
 NAMES = {
     "error": "error rate",
     "decided_error": "error when it decides",
     "balanced_error": "balanced error",
     "decided": "share of rows decided",
+    "wrongly_decided": "wrongly decided share",
+    "set_size": "mean set size",
     "cost": "mean cost",
     "brier": "Brier score",
     "f1": "F1",
     "auc": "AUC",
     "improvement": "improvement on the old model",
 }
-UNITS = dict.fromkeys(["cost", "brier", "f1", "auc"], "") | {"improvement": " points"}
+UNITS = {
+    **dict.fromkeys(["cost", "brier", "f1", "auc", "set_size"], ""),
+    "improvement": " points",
+}
 
 
 def amount(
@@ -43,12 +48,14 @@ def amount(
     number = Decimal(repr(float(value))) * (100 if unit else 1)
     return f"{Context(digits, rounding).normalize(number):f}{unit}"
 
-# %% ../../nbs/1_bounds/59_phrases.ipynb #b815f497
+# %% ../../nbs/1_bounds/59_phrases.ipynb #9eba9978
 def name_of(claim: Claim) -> str:
     """Name what a claim bounds."""
     what = NAMES.get(claim.measure, claim.measure.replace("_", " "))
     if method_of(claim.method).unit == "groups" and claim.label is None:
         what += " per group"
+    if claim.measure == "improvement" and claim.label is not None:  # a rival's name
+        return f"improvement on {claim.label}"
     what += "" if claim.label is None else f" of {claim.label}"
     return what + ("" if claim.subgroup is None else f" in {claim.subgroup}")
 

@@ -17,7 +17,7 @@ from .attributes import ClassBound, as_attributes
 from .claim_sets import ClaimSet
 from .claims import Claim
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #9ed4a1ad
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #881773ee
 FORMAT_VERSION = 3
 Kinds = dict[str, tuple[type, ...]]
 Fields = dict[str, Any]
@@ -39,7 +39,9 @@ _VERSION_2: Kinds = {
 }
 _VERSION_3: Kinds = {
     **_VERSION_2,
-    **dict.fromkeys(["refutations", "budget", "evidence"], (list,)),
+    **dict.fromkeys(["refutations", "rivals", "budget", "evidence"], (list,)),
+    "set_threshold": _NUMBER + _NOTHING,
+    "chosen": (str, *_NUMBER, *_NOTHING),
     "empirical_risk": _NUMBER + _NOTHING,
     "verdict": (str, *_NOTHING),
     "more_rows": (int, *_NOTHING),
@@ -67,7 +69,7 @@ _CLASS_BOUND_3: Kinds = {
 }
 _CLAIM_3: Kinds = {**_CLAIM, "budget": (list,), "reverse": (bool,)}
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #225d5b58
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #d928ca0c
 def as_stored(name: str, value: Any) -> Any:
     """Turn NumPy's numbers into Python's, and lists into tuples."""
     kinds = _VERSION_2[name]
@@ -82,7 +84,7 @@ def as_json(c: ClaimSet) -> str:
     record |= {f.name: getattr(c, f.name) for f in fields(c) if f.name != "claims"}
     if math.isnan(c.empirical_risk):
         record["empirical_risk"] = None
-    for name in "class_bounds", "further_claims", "refutations":
+    for name in "class_bounds", "further_claims", "refutations", "rivals":
         record[name] = [asdict(claim) for claim in record[name]]
     for part in record, *(claim["figures"] for claim in record["further_claims"]):
         part.update({name: "inf" for name, value in part.items() if value == math.inf})
@@ -92,7 +94,7 @@ def as_json(c: ClaimSet) -> str:
         numbers, lambda found: "".join(found[0].split()), json.dumps(record, indent=2)
     )
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #15217a07
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #e714d48e
 def _checked_fields(record: object, kinds: Kinds) -> Fields:
     """Return a JSON object's fields, if they are exactly these, of these types."""
     damaged = "The certificate is damaged:"
@@ -102,7 +104,7 @@ def _checked_fields(record: object, kinds: Kinds) -> Fields:
         problem = "missing" if name in kinds else "unknown"
         raise ValueError(f"{damaged} the field {name!r} is {problem}.")
     found = {
-        n: math.inf if v == "inf" and float in kinds[n] else v
+        n: math.inf if v == "inf" and kinds[n][:2] == _NUMBER else v
         for n, v in record.items()
     }
     for name, value in found.items():
@@ -143,7 +145,7 @@ def _with_figures(record: object, kinds: Kinds) -> Fields:
         found["budget"] = _table("budget", found["budget"], (str,), _NUMBER)
     return found
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #083ed2dc
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #11bc77fa
 def _read_version_1(
     record: Fields, kinds: Kinds = _VERSION_1, of_classes: Kinds = _CLASS_BOUND
 ) -> Fields:
@@ -167,7 +169,7 @@ def _read_version_2(
     found = _read_version_1(record, kinds, of_classes)
     found |= _sentences(found, "doubts")
     found["sweep"] = _table("sweep", found["sweep"], _NUMBER, (int,), (int,))
-    for name in found.keys() & {"further_claims", "refutations"}:
+    for name in found.keys() & {"further_claims", "refutations", "rivals"}:
         found[name] = tuple(Claim(**_with_figures(c, of_claims)) for c in found[name])
     if "evidence" in found:
         found["evidence"] = _table(

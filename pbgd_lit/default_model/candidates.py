@@ -32,13 +32,15 @@ from pbgd_lit.default_model.trees import (
 )
 from ..linear.preprocessing import LIMIT
 
-# %% ../../nbs/default_model/51_candidates.ipynb #da54457f
-def deal_folds(codes: Rows, groups: Rows, order: Rows) -> list[tuple[Rows, Rows]]:
+# %% ../../nbs/default_model/51_candidates.ipynb #e1b106c2
+def deal_folds(
+    codes: Rows, groups: Rows, order: Rows, enough: float = 1500
+) -> list[tuple[Rows, Rows]]:
     """Return the rows to learn from and to validate on, for each fold that is used."""
     dealt = groups[order[np.argsort(codes[order], kind="stable")]]
     first_seen = np.unique(dealt, return_index=True)[1]
     fold = (np.argsort(np.argsort(first_seen)) % 5)[groups]
-    n_used = min(int(np.searchsorted(np.cumsum(np.bincount(fold)), 1500)) + 1, 5)
+    n_used = min(int(np.searchsorted(np.cumsum(np.bincount(fold)), enough)) + 1, 5)
     return [
         (np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_used)
     ]

@@ -151,7 +151,7 @@ def class_of_scores(goals: list[Goal], own: list[Hashable]) -> Hashable:
         )
     return scored_class(goals, own)
 
-# %% ../../nbs/6_labels/53_planning.ipynb #b417bce3
+# %% ../../nbs/6_labels/53_planning.ipynb #be369a4b
 def read_pool(
     predicted: ArrayLike,
     goal: Goals,
@@ -167,7 +167,7 @@ def read_pool(
         if name in others:
             answers[name] = as_answers(name, others[name], n)
             check_spelling(name, answers[name], own)
-    if not (goals := as_goals(goal, own)):
+    if not (goals := as_goals(goal, own, are_all=False)):
         raise ValueError('A plan needs a goal, such as Goal("error", 0.1).')
     if "scores" in others and "confidence" in others:
         raise ValueError("Give `scores` (--scores) or `confidence`, and not both.")

@@ -178,7 +178,7 @@ def alarms_of(
                     value=from_loss(goal.measure, loss),
                 )
 
-# %% ../../nbs/6_labels/54_watching.ipynb #68e2ec5f
+# %% ../../nbs/6_labels/54_watching.ipynb #39534566
 def watch(
     y: ArrayLike,
     predicted: ArrayLike,
@@ -221,7 +221,7 @@ def watch(
     )
     check_request(request, y=y, predicted=predicted)
     seen, delta = observe(y, predicted, request), one_delta(delta)
-    alarms = alarms_of(seen, as_goals(goal, seen.classes), delta)
+    alarms = alarms_of(seen, as_goals(goal, seen.classes, are_all=False), delta)
     first = min(alarms, key=lambda alarm: alarm.row or 0, default=Alarm())
     notes = seen.notes if seen.has_label.all() else (*seen.notes, LATE_LABELS)
     return replace(first, n_rows=int(seen.has_label.sum()), delta=delta, notes=notes)

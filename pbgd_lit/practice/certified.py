@@ -4,13 +4,14 @@
 
 # %% auto #0
 __all__ = ['SCALED_BEFORE_SPLIT', 'UNWEIGHTED', 'holdout_size', 'split_rows', 'HoldoutOptions', 'Certified', 'classes_of',
-           'check_options', 'parts_for', 'train_and_certify', 'CertifiedClassifier']
+           'check_options', 'parts_for', 'trained', 'train_and_certify', 'CertifiedClassifier']
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #ba5ad92e
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #80c94cb1
 import warnings
+from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,7 @@ from pbgd_lit.checks.inputs import (
     encode_labels,
     group_codes,
     make_generator,
+    own_copy,
     random_split,
     take,
 )
@@ -43,8 +45,8 @@ from ..checks.leaks import warn_if_ranges_fit
 from ..checks.progress import showing_progress
 from ..default_model.blend import Blend
 from ..linear.preprocessing import frozen_notes, looks_scaled
-from .goals import Goals, as_goals
-from .holdout import tested
+from .goals import Goal, Goals, as_goals, when_abstaining
+from .holdout import Tested, tested
 from .parts import as_parts
 from pbgd_lit.practice.requests import (
     Costs,
@@ -52,7 +54,8 @@ from pbgd_lit.practice.requests import (
     check_request,
     cost_table,
 )
-from .scoring import Cut
+from .rules import rule_for
+from .scoring import Rule
 from .thresholds import steering
 from pbgd_lit.practice.training import (
     as_weights,
@@ -124,7 +127,7 @@ class HoldoutOptions:
     n_jobs: int | None = None
     verbose: int | None = None
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #e89beaa6
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #4091b769
 class Certified(NamedTuple):
     """A model, the two parts of the rows, and what the second promises."""
 
@@ -133,7 +136,7 @@ class Certified(NamedTuple):
     train: Rows
     held: Rows
     certificate: Certificate
-    cut: Cut | None
+    test: Tested
 
 # %% ../../nbs/5_practice/02_certified_classifier.ipynb #22f7e1c0
 def classes_of(estimator: BaseEstimator, y: ArrayLike, m: int) -> tuple[Labels, Labels]:
@@ -151,14 +154,15 @@ def classes_of(estimator: BaseEstimator, y: ArrayLike, m: int) -> tuple[Labels, 
         )
     return np.union1d(classes, estimator.classes_), classes[codes]
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #f98bc00f
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #2a9b3b90
 def check_options(
     options: HoldoutOptions, classes: Labels, weights: Floats | None
 ) -> None:
     """Refuse, before any training, options that do not fit the classes or the model."""
     one_delta(options.delta)
     check_class_weight(options.class_weight, classes)
-    steering(as_goals(options.goal, classes.tolist()), classes.tolist())
+    goals, _ = when_abstaining(as_goals(options.goal, classes.tolist()))
+    steering(goals, classes.tolist())
     cost_table(options.costs, classes.tolist())
     if not isinstance(options.estimator, FrozenEstimator):
         return
@@ -192,7 +196,34 @@ def parts_for(
 def _groups_of(units: Rows | None, rows: Rows) -> Rows | None:
     return None if units is None else group_codes(units[rows], len(rows))
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #7a7ddc17
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #94b3d78d
+def trained(
+    options: HoldoutOptions,
+    model: BaseEstimator,
+    X: Table,
+    y: Labels,
+    weights: Floats | None,
+    request: Request,
+    n_tested: float,
+) -> tuple[BaseEstimator, Rule | None]:
+    """Fit a model and its rule, given the training part alone."""
+    units, unfitted = request.groups, deepcopy(model)
+
+    def fit(model: BaseEstimator, X: Table, rows: Rows) -> Any:
+        groups = None if units is None else _groups_of(np.asarray(units), rows)
+        extras = groups, None if weights is None else weights[rows]
+        return train_model(model, X, y[rows], options.class_weight, *extras)
+
+    def fit_again(X: Table, rows: Rows) -> Any:
+        return fit(deepcopy(unfitted), X, rows)
+
+    with warnings.catch_warnings():  # a model's own certificate is not ours
+        warnings.filterwarnings("ignore", "The certificate is withdrawn")
+        model = fit(model, own_copy(X) if request.goal else X, np.arange(len(y)))
+    goals = cast(list[Goal], request.goal)
+    return model, rule_for(model, fit_again, X, y, goals, request, n_tested)
+
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #8bfe74aa
 UNWEIGHTED = (
     "The weights acted on training alone. In every claim, each row counts the same."
 )
@@ -227,28 +258,33 @@ def train_and_certify(
 
     train, held = parts_for(options, m, units, weights, rng)
     rows, known = own_columns(estimator, X, train), np.unique(labels[train])
+    request = Request(
+        delta=options.delta, goal=options.goal, costs=options.costs, random_state=rng
+    )
     if isinstance(model, FrozenEstimator):
-        known = np.asarray(model.classes_)
+        known, rule = np.asarray(model.classes_), None
     else:
-        extras = _groups_of(units, train), None if weights is None else weights[train]
-        with warnings.catch_warnings():  # a model's own certificate is not ours
-            warnings.filterwarnings("ignore", "The certificate is withdrawn")
-            model = train_model(
-                model, take(rows, train), labels[train], options.class_weight, *extras
-            )
+        n_tested = float(len(held) if units is None else len(np.unique(units[held])))
+        if subgroups is not None:  # the smallest has the hardest test
+            sizes = np.bincount(subgroups[train].codes)
+            n_tested *= sizes[sizes > 0].min() / len(train)
+        goals = as_goals(options.goal, classes.tolist())
+        model, rule = trained(
+            options,
+            model,
+            take(rows, train),
+            labels[train],
+            None if weights is None else weights[train],
+            replace(request, goal=goals, groups=_groups_of(units, train)),
+            n_tested,
+        )
 
     by = None if subgroups is None else subgroups[held]
-    request = Request(
-        delta=options.delta,
-        goal=options.goal,
-        costs=options.costs,
-        by=by,
-        groups=_groups_of(units, held),
-        random_state=rng,
+    request = replace(request, by=by, groups=_groups_of(units, held))
+    test = tested(
+        model, take(rows, held), labels[held], request, known.tolist(), classes, rule
     )
-    certificate, seen, cut = tested(
-        model, take(rows, held), labels[held], request, known.tolist(), classes
-    )
+    certificate, seen = test.certificate, test.seen
     notes += warn_if_ranges_fit(estimator, X)
     notes += (*certificate.notes, *balance_notes(labels))
     certificate = replace(certificate, notes=notes)
@@ -257,9 +293,9 @@ def train_and_certify(
     certificate = examined(
         certificate, X, labels, held, seen.wrong, units, is_pairwise(model)
     )
-    return Certified(model, classes, train, held, certificate, cut)
+    return Certified(model, classes, train, held, certificate, test)
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #12d3fbb6
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #5888c91a
 class CertifiedClassifier(HoldoutOptions, WrappedModel):
     """Train a classifier on some of the rows, and certify it on the rest.
 
@@ -278,9 +314,12 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
         Weights for the classes in training. The held-out rows are never weighted.
     goal : Goal, list of Goal or None, default=None
         For recall or precision, `predict` gets the threshold that meets the goal and
-        gives away least; for decided_error, `decides` does. Other goals are only
-        checked. If one is not met, `fit` warns and the certificate says why; `predict`
-        then has the nearest threshold, and `decides` decides nothing.
+        gives away least. For cost, F1 or balanced error it gets the best rule, and so
+        it does for goals on several of many classes; that takes up to five more fits.
+        For decided_error, `decides` gets a threshold, and a recall beside it counts the
+        rows that are passed on as found. For coverage, `predict_set` gets one. Other
+        goals are only checked. If one is not met, `fit` warns and the certificate says
+        why; `predict` then has the nearest rule, and `decides` decides nothing.
     costs : dict or None, default=None
         Maps each mistake, as ``(true, predicted)``, to a cost whose mean is bounded.
     random_state : int, Generator, RandomState or None, default=None
@@ -348,9 +387,11 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
             validate_data(self, X, reset=True, skip_check_array=True)
             self.estimator_, self.classes_ = fitted.model, fitted.classes
             self.train_rows_, self.holdout_rows_ = fitted.train, fitted.held
-            self.certificate_, self.cut_ = fitted.certificate, fitted.cut
+            self.certificate_ = fitted.certificate
+            self.cut_, self.set_cut_ = fitted.test.cut, fitted.test.set_cut
             # Held-out rows stay unseen, unless they chose a threshold.
-            self.row_digests_ = row_digests(X, None if fitted.cut else fitted.train)
+            seen = None if fitted.test.on_rows else fitted.train
+            self.row_digests_ = row_digests(X, seen)
         if self.certificate_.goal_met is False and not self.certificate_.doubts:
             warnings.warn(
                 f"{headline(self.certificate_)} certificate_ says why.", stacklevel=2

@@ -6,13 +6,13 @@
 __all__ = ['WITHIN_STRATA', 'FAIR_JUDGE', 'ONLY_ADDED', 'DESIGNS', 'BY_CHANCE', 'NONE_MISSING', 'Design',
            'judge_names_another_class', 'refusal', 'tally', 'claim_on', 'strata_assumptions', 'design_assumptions']
 
-# %% ../../nbs/5_practice/65_designs.ipynb #304bb6cb
+# %% ../../nbs/5_practice/65_designs.ipynb #17596c8d
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..bounds.budget import THRESHOLDS, Budget
+from ..bounds.budget import CANDIDATES, THRESHOLDS, Budget
 from ..bounds.claims import Claim
 from ..bounds.wording import INDEPENDENT
 from .draws import Tally, grouped, independent, pairs
@@ -98,20 +98,21 @@ def tally(seen: Observations, quantity: Quantity) -> Tally | None:
     losses = quantity.losses(seen.labelled)
     return losses and DESIGNS[seen.design].tally(seen, quantity, losses)
 
-# %% ../../nbs/5_practice/65_designs.ipynb #a0d0207b
+# %% ../../nbs/5_practice/65_designs.ipynb #b7d2a86a
 def claim_on(
     seen: Observations, quantity: Quantity, budget: Budget, **fields: Any
 ) -> Claim | None:
-    """Bound a quantity, paying for any threshold that it depends on."""
+    """Bound a quantity, paying for the candidates and any threshold that it reads."""
     rows, price = seen.paying(quantity.measure.reads)
     if quantity.name == "recall" and seen.debt.sole_class not in (None, quantity.c):
         rows, price = rows.one_a_group(), 1
     if (found := tally(rows, quantity)) is None:
         return None
-    (method, figures), paid = found, budget.among(THRESHOLDS, price)
+    method, figures = found
+    paid = budget.among(CANDIDATES, seen.tried).among(THRESHOLDS, price)
     figures["delta"] = paid.share
     if fields.get("family") == "error":  # as the certificate's own attributes have it
-        figures |= {"delta": budget.share, "n_candidates": price}
+        figures |= {"delta": budget.share, "n_candidates": seen.tried * price}
     return Claim.issue(
         quantity.name,
         method,
@@ -122,7 +123,7 @@ def claim_on(
         **fields,
     )
 
-# %% ../../nbs/5_practice/65_designs.ipynb #6bbbde41
+# %% ../../nbs/5_practice/65_designs.ipynb #63ed2f73
 BY_CHANCE = "Chance alone decided which rows were labelled."
 NONE_MISSING = (
     "Where classes or subgroups are bounded together, these rows hold every one that "
@@ -149,6 +150,8 @@ def design_assumptions(seen: Observations) -> Iterator[str]:
     """Say what the claims assume of how the rows were drawn."""
     by_label = seen.strata is not None and "y" in seen.strata.fixed
     for text in DESIGNS[seen.design].assumes:
+        if seen.tried > 1:
+            text = text.replace("the model and", "the candidates and")
         yield text.format(stratum="class" if by_label else "stratum")
     if seen.strata is not None:
         yield from strata_assumptions(seen.strata)

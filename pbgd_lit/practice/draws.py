@@ -33,7 +33,7 @@ def draw_figures(a: Floats, b: Floats, low: float, high: float) -> dict[str, Any
         "high": high,
     }
 
-# %% ../../nbs/5_practice/62_independent_draws.ipynb #3af436a7
+# %% ../../nbs/5_practice/62_independent_draws.ipynb #983e181e
 def independent(seen: Observations, quantity: Quantity, losses: Losses) -> Tally:
     """Tally rows that were each drawn on their own."""
     counted = losses.counted
@@ -44,7 +44,7 @@ def independent(seen: Observations, quantity: Quantity, losses: Losses) -> Tally
             figures |= {"wins": np.sum(a < 0), "losses": np.sum(a > 0)}
         return "gaffke", figures
     misses, m = np.count_nonzero(counted), len(counted)
-    if quantity.name in ("error", "decided_error"):
+    if quantity.name in ("error", "decided_error", "wrongly_decided"):
         rate = misses / max(m, 1)
         return "test-set", {"empirical_risk": rate, "m": m, "n_candidates": 1}
     return "f1" if quantity.name == "f1" else "hit-rate", {"hits": m - misses, "m": m}

@@ -55,7 +55,7 @@ def awaited_classes(y: ArrayLike, predicted: ArrayLike, goal: Goals) -> list[Has
     }
     return sorted(awaited, key=sort_key)
 
-# %% ../../nbs/5_practice/68_growing_tables.ipynb #a77d8544
+# %% ../../nbs/5_practice/68_growing_tables.ipynb #e0c8fabb
 def outcomes_against(losses: Losses, level: float) -> Floats:
     """Return each row's outcome in a bet that the mean loss is below a level."""
     if level >= losses.high:  # which is sure, and so no bet
@@ -84,4 +84,5 @@ def evidence_of(seen: Observations, goals: Sequence[Goal]) -> Evidence:
                 outcomes_against(losses.negated(), -level), ends, parts
             )
             con += [*against - math.log(shares * len(against))]
-    return as_evidence(ends, pro, con)
+    price = math.log(seen.tried)  # each candidate starts with its part of the stake
+    return as_evidence(ends, [w - price for w in pro], [w - price for w in con])

@@ -38,7 +38,7 @@ class Strata:
     fixed: Mapping[str, Rows]  # each one's "y", "predicted" or "by", if it has one only
     source: str = "given"  # where the shares are from
 
-# %% ../../nbs/5_practice/53_observations.ipynb #75e8a33b
+# %% ../../nbs/5_practice/53_observations.ipynb #e8526910
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Observations:
     """The held-out rows. Each array has one entry a row, or is None if not given."""
@@ -52,6 +52,7 @@ class Observations:
     scores: Floats | None = None
     probabilities: Floats | None = None
     scored: int = -1  # the class that those two are for
+    sets: Mask | None = None  # with a column for each class that the model knows
     costs: list[list[float]] | None = None  # by class, and then by prediction
     cost_range: tuple[float, float] = (0.0, 1.0)
 
@@ -71,6 +72,9 @@ class Observations:
     sorted_by: str | None = None  # "strata" or "by", if the rows are in such an order
     setter: Mask | None = None  # the row, or group, whose score became the threshold
     debt: Debt = Debt()
+    set_setter: Mask | None = None  # the same two, for a threshold that makes the sets
+    set_price: int = 1
+    tried: int = 1  # the models from which this one was picked, on these rows
     notes: tuple[str, ...] = ()
 
     def take(self, rows: Rows | Mask) -> Self:
@@ -131,6 +135,8 @@ class Observations:
 
     def paying(self, reads: str) -> tuple[Self, int]:
         """Return the rows that a claim on an array may count, and its divisor of δ."""
+        if reads == "sets" and self.set_setter is not None:
+            return self.take(~self.set_setter), self.set_price
         if reads != self.debt.moved or self.setter is None:
             return self, 1
         return self._without_setter, self.debt.price

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['ROW_BY_ROW', 'unlabelled_columns', 'sample_findings', 'in_their_order', 'certify_predictions', 'certify_improvement',
            'as_marks', 'certify_outcomes', 'pair_for', 'against_the_rest', 'likelier_class', 'abstaining_rows',
-           'scored_rows', 'certify_threshold']
+           'scored_rows', 'class_for_threshold', 'certify_threshold']
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #64376708
-from collections.abc import Hashable
+# %% ../../nbs/5_practice/60_predictions.ipynb #1967bb25
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,14 +17,22 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..bounds.arguments import Floats, one_delta
-from ..bounds.budget import Budget
 from ..bounds.certificate import Certificate
 from ..checks.chosen_rows import balance_notes, choice_doubts
 from ..checks.doubts import doubted, examined
 from ..checks.inputs import Labels, Rows, Seed, check_pairing
 from ..checks.labels import coded, column, label_codes, sort_key, without_blanks
 from .claiming import certificate_for
-from .goals import Goals, as_goals, scored_class, with_scored_class
+from pbgd_lit.practice.goals import (
+    Goal,
+    Goals,
+    abstains,
+    as_goals,
+    for_several_classes,
+    scored_class,
+    when_abstaining,
+    with_scored_class,
+)
 from .observations import Observations
 from .parts import Shares
 from pbgd_lit.practice.requests import (
@@ -37,7 +45,8 @@ from pbgd_lit.practice.requests import (
     redrawn,
     with_scores,
 )
-from .thresholds import choose_threshold, steering
+from .thresholds import steering
+from .trade_offs import first_trade_off, threshold_on_rows
 
 # %% ../../nbs/5_practice/60_predictions.ipynb #458ce681
 def unlabelled_columns(seen: Observations) -> pd.DataFrame:
@@ -110,7 +119,7 @@ def in_their_order(
         sorted_by=rows.sorted_by,
     )
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #10666456
+# %% ../../nbs/5_practice/60_predictions.ipynb #0910d87a
 def certify_predictions(
     y: ArrayLike,
     predicted: ArrayLike,
@@ -123,6 +132,7 @@ def certify_predictions(
     prevalence: Shares = None,
     judge: ArrayLike | None = None,
     sequential: bool = False,
+    n_candidates: int = 1,
     old: ArrayLike | None = None,
     decided: ArrayLike | None = None,
     scores: ArrayLike | None = None,
@@ -171,6 +181,9 @@ def certify_predictions(
         Make bounds that hold however often the call is repeated as rows are added, so
         that labelling can stop when the goal is met or refuted. It needs a `goal`, and
         must be set from the first look. At any one size its bounds are looser.
+    n_candidates : int, default=1
+        The number of models or prompts from which this one was picked by its results on
+        these rows. All must have been made beforehand. `certify_best` does the picking.
     old : array_like of shape (n_rows,), optional
         Another model's predictions, as in `certify_improvement`.
     decided : array_like of bool, optional
@@ -210,6 +223,7 @@ def certify_predictions(
         prevalence=prevalence,
         judge=judge,
         sequential=sequential,
+        n_candidates=n_candidates,
         goal=goal,
         random_state=random_state,
     )
@@ -266,7 +280,7 @@ def as_marks(name: str, marks: ArrayLike, n: int | None = None) -> Floats:
         raise ValueError(f"{name} must be True or False, and has {strays[0]!r}.")
     return np.array([*distinct, np.nan], dtype=float)[codes]
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #14397a9a
+# %% ../../nbs/5_practice/60_predictions.ipynb #845d06b8
 def certify_outcomes(
     correct: ArrayLike,
     delta: float = 0.05,
@@ -277,6 +291,7 @@ def certify_outcomes(
     shares: Shares = None,
     judge: ArrayLike | None = None,
     sequential: bool = False,
+    n_candidates: int = 1,
     old: ArrayLike | None = None,
     goal: Goals = None,
     others: pd.DataFrame | None = None,
@@ -291,7 +306,9 @@ def certify_outcomes(
         `judge` it is an answer that nobody marked.
     judge, old : array_like of bool, optional
         A judge's marks for the same answers, or the marks of an old model's answers.
-    delta, groups, by, strata, shares, sequential, goal, others, random_state
+    delta, groups, by, strata, shares, sequential, n_candidates, goal, others
+        As in `certify_predictions`.
+    random_state
         As in `certify_predictions`.
 
     Returns
@@ -308,6 +325,7 @@ def certify_outcomes(
         shares=shares,
         judge=judge,
         sequential=sequential,
+        n_candidates=n_candidates,
     )
     check_request(request, correct=correct)
     goals, marks = as_goals(goal, []), as_marks("correct", correct)
@@ -395,7 +413,32 @@ def scored_rows(
     labels, known = against_the_rest("y", y, pair), sorted(pair, key=sort_key)
     return with_scores(observe(labels, below, request, known), scores, pair[1])
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #589de809
+# %% ../../nbs/5_practice/60_predictions.ipynb #874d716f
+def class_for_threshold(
+    goals: Sequence[Goal], classes: list[Hashable], scores_for: Hashable
+) -> Hashable:
+    """Return the class that the scores are for, if one threshold can serve."""
+    main = first_trade_off(goals)
+    if not (main or steering(goals, classes)):
+        raise ValueError(
+            "A threshold is chosen for a goal of recall, precision, cost, F1, balanced "
+            "error or decided_error. To check any other goal, use certify_predictions."
+        )
+    if for_several_classes(goals, classes):
+        raise ValueError(
+            "One threshold on one class's scores cannot meet goals for several of the "
+            f"{len(classes):,} classes. Name one class, or give the model to "
+            "CertifiedClassifier (pbgd-lit fit)."
+        )
+    is_named = scores_for is not None or any(g.label is not None for g in goals)
+    if len(classes) > 2 and not is_named:
+        raise ValueError(
+            f"There are {len(classes)} classes. Name the one that the scores are for "
+            "with scores_for (--scores-for)."
+        )
+    return scored_class(goals, classes, scores_for)
+
+# %% ../../nbs/5_practice/60_predictions.ipynb #4ed37af1
 def certify_threshold(
     y: ArrayLike,
     scores: ArrayLike,
@@ -405,6 +448,7 @@ def certify_threshold(
     predicted: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     by: Any = None,
+    n_candidates: int = 1,
     old: ArrayLike | None = None,
     costs: Costs = None,
     scores_for: Hashable = None,
@@ -420,20 +464,22 @@ def certify_threshold(
         a threshold count every row alike, so they allow no strata and no judge. With
         those, fix the threshold beforehand and use `certify_predictions`.
     scores : array_like of shape (n_rows,)
-        For a goal of recall or precision, scores for its class (or `scores_for`), which
-        is predicted where ``score >= certificate.threshold``. Any other classes are
-        taken as one. For "decided_error", the probability p of the last of two classes
-        (or `scores_for`): that is predicted where ``p >= 0.5``, and a row is decided
-        where ``max(p, 1 - p)`` reaches the threshold.
+        Scores for the goal's class (or `scores_for`, or the last of two), which is
+        predicted where ``score >= certificate.threshold``. Any other classes are taken
+        as one. For "decided_error", the probability p of the last of two classes (or
+        `scores_for`): that is predicted where ``p >= 0.5``, and a row is decided where
+        ``max(p, 1 - p)`` reaches the threshold.
     goal : Goal or list of Goal
-        At least one must be of recall, precision or decided_error. Others are checked
-        at the chosen threshold. They share `delta`.
+        At least one must be of recall, precision, cost, F1, balanced error,
+        decided_error or wrongly_decided. Others are checked at the chosen threshold.
+        They share `delta`. Beside decided_error, a recall counts the rows that are
+        passed on as found.
     delta : float, default=0.05
         The chance that a family of claims may fail.
     predicted : array_like of shape (n_rows,), optional
         For "decided_error" with any number of classes. `scores` are then the model's
         confidence in these predictions, on any scale.
-    groups, by, old, costs, scores_for, others, random_state
+    groups, by, n_candidates, old, costs, scores_for, others, random_state
         As in `certify_predictions`.
 
     Returns
@@ -450,29 +496,24 @@ def certify_threshold(
         old=old,
         scores_for=scores_for,
         groups=groups,
+        n_candidates=n_candidates,
         random_state=random_state,
     )
     check_request(request, y=y, scores=scores, predicted=predicted)
     classes, codes = label_codes(y)
     classes = with_scored_class(classes, scores_for)
-    goals, delta = as_goals(goal, classes), one_delta(delta)
-    label, notes = None, list[str]()
-    if (first := steering(goals, classes)) and first[0].label is None:
-        seen, ranked, notes = abstaining_rows(y, scores, request, predicted)
+    (goals, notes), delta = when_abstaining(as_goals(goal, classes)), one_delta(delta)
+    if abstains(steering(goals, classes)):
+        seen, ranked, rule = abstaining_rows(y, scores, request, predicted)
+        label, notes = None, [*rule, *notes]
     elif predicted is not None:
         raise ValueError(
             "`predicted` (--confidence) is only for a goal of decided_error."
         )
     else:
-        label = scored_class(goals, classes, scores_for)
+        label = class_for_threshold(goals, classes, scores_for)
         ranked, classes = as_scores(scores, len(codes)), pair_for(label, classes)
         goals, seen = as_goals(goals, classes), scored_rows(y, ranked, request, classes)
-    if not (chosen_for := steering(goals, classes, label)):
-        raise ValueError(
-            "A threshold is chosen for a goal of recall, precision or decided_error. "
-            "To check any other goal, use certify_predictions."
-        )
-    budget = Budget(delta).among("the goals", len(goals))
-    seen, choice = choose_threshold(seen, ranked, label, chosen_for, budget)
+    seen, choice = threshold_on_rows(seen, ranked, label, goals, delta)
     certificate = certificate_for(seen, goals, delta, choice._replace(notes=notes))
     return in_their_order(certificate, replace(seen, scores=ranked), others)

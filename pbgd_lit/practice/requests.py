@@ -8,7 +8,7 @@ __all__ = ['Costs', 'NOT_TOGETHER', 'WAYS_OUT', 'PLAN_INSTEAD', 'NOT_SEQUENTIAL'
            'cost_table', 'redrawn', 'with_groups', 'with_design', 'check_no_gap_marks', 'order_of', 'respelt',
            'observe', 'with_scores']
 
-# %% ../../nbs/5_practice/58_requests.ipynb #50c92a24
+# %% ../../nbs/5_practice/58_requests.ipynb #7bdb82b5
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,9 +18,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..bounds.arguments import Floats, checked
+from ..bounds.arguments import Floats, check_count, checked
 from ..checks.doubts import one_row_each
-from ..checks.inputs import Mask, Seed, check_pairing, generator_for, group_codes
+from pbgd_lit.checks.inputs import (
+    Mask,
+    Rows,
+    Seed,
+    check_pairing,
+    generator_for,
+    group_codes,
+)
 from ..checks.labels import coded, column, folded, label_codes, prediction_codes
 from ..checks.order import in_runs
 from .goals import Goals
@@ -37,7 +44,7 @@ from pbgd_lit.practice.parts import (
 )
 from .weighting import by_class, with_strata
 
-# %% ../../nbs/5_practice/58_requests.ipynb #76506cab
+# %% ../../nbs/5_practice/58_requests.ipynb #d9aa8291
 Costs = Mapping[tuple[Any, Any], float] | None
 
 
@@ -57,6 +64,7 @@ class Request:
     prevalence: Shares = None
     judge: ArrayLike | None = None
     sequential: bool = False
+    n_candidates: int = 1
     watching: bool = False  # for an alarm, which passes over rows without a label
     random_state: Seed = 0
 
@@ -65,7 +73,7 @@ class Request:
         """Whether a gap in the labels is a row that was not labelled."""
         return self.strata is not None or self.judge is not None or self.watching
 
-# %% ../../nbs/5_practice/58_requests.ipynb #f2ba05f4
+# %% ../../nbs/5_practice/58_requests.ipynb #cd0ad4df
 NOT_TOGETHER = {
     ("groups", "strata"): "a group may lie across strata",
     ("groups", "prevalence"): "a group may have rows of several classes",
@@ -108,6 +116,13 @@ def check_sequential(request: Request) -> None:
 
 def check_request(request: Request, **columns: Any) -> None:
     """Refuse two designs at once, and columns whose rows may not match."""
+    tried = request.n_candidates
+    if (
+        np.ndim(tried)
+        or isinstance(tried, str)
+        or check_count("n_candidates", tried) > 1e9
+    ):
+        raise ValueError(f"n_candidates must be one number, up to 10⁹; got {tried!r}.")
     if request.sequential:
         check_sequential(request)
     for (first, second), reason in NOT_TOGETHER.items():
@@ -202,8 +217,8 @@ def cost_table(costs: Costs, classes: list[Hashable]) -> dict[str, Any]:
         table.append([*(row.get(said, worst) for said in answers), worst])
     return {"costs": table, "cost_range": (float(values.min()), float(values.max()))}
 
-# %% ../../nbs/5_practice/58_requests.ipynb #aa39909f
-def redrawn(seen: Observations, values: Floats | Mask) -> Observations:
+# %% ../../nbs/5_practice/58_requests.ipynb #92dbc995
+def redrawn(seen: Observations, values: Floats | Mask | Rows) -> Observations:
     """Draw a row from each group again, with more of what is known in the seed."""
     if seen.groups is None or seen.drawn is None:
         return seen
@@ -297,16 +312,17 @@ def respelt(classes: list[Hashable], answers: list[Hashable]) -> list[Hashable]:
         for c in classes
     ]
 
-# %% ../../nbs/5_practice/58_requests.ipynb #ed2890cd
+# %% ../../nbs/5_practice/58_requests.ipynb #160ddd16
 def observe(
     y: ArrayLike,
     predicted: ArrayLike,
     request: Request,
     known: Sequence[Hashable] = (),
+    name: str = "predicted",
 ) -> Observations:
     """Check the rows and the request, and put them in numbers."""
     classes, labels = label_codes(y, known, request.may_lack_labels)
-    n, name = len(labels), "predicted"
+    n = len(labels)
     if request.sequential:
         if any(not str(label).strip() for label in classes[len(known) :]):
             raise ValueError(
@@ -324,7 +340,7 @@ def observe(
         codes = prediction_codes("judge", request.judge, classes, n, listed)[0]
         parts["judge"] = np.where(codes < 0, -2, codes)
     numbered = classes, n, listed, labels >= 0
-    name = name if request.old is None else "new"
+    name = "new" if request.old is not None and name == "predicted" else name
     codes, notes = prediction_codes(name, predicted, *numbered)
     if request.old is not None:
         parts["old"], on_old = prediction_codes("old", request.old, *numbered)
@@ -338,6 +354,7 @@ def observe(
         y=labels,
         predicted=codes,
         random_state=request.random_state,
+        tried=int(request.n_candidates),
         **parts,
     )
     if request.may_lack_labels:

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['AFRESH', 'enlarged', 'rows_wanted', 'counted_rows', 'Shortfall', 'why_not', 'shortfalls', 'more_rows', 'explained']
 
-# %% ../../nbs/5_practice/56_shortfalls.ipynb #9554929e
+# %% ../../nbs/5_practice/56_shortfalls.ipynb #0dea5fa4
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,11 +52,12 @@ def rows_wanted(claim: Claim) -> int | None:
     margin = np.interp(part, [0, 1], [(most / 2) ** -0.5, most**-0.5])
     return math.ceil(float(margin) ** -2)
 
-# %% ../../nbs/5_practice/56_shortfalls.ipynb #8aace449
+# %% ../../nbs/5_practice/56_shortfalls.ipynb #2063b6ad
 def counted_rows(claim: Claim) -> str:
     """Name the rows that a claim counts."""
     kinds = {
         "recall": f"rows of {claim.label}",
+        "wrongly_decided": f"rows of {claim.label}",
         "precision": f"rows predicted as {claim.label}",
         "f1": f"rows of, or predicted as, {claim.label}",
         "decided_error": "decided rows",
@@ -68,7 +69,7 @@ def counted_rows(claim: Claim) -> str:
         kind = f"{unit} with {kind}"
     return kind + ("" if claim.subgroup is None else f" in {claim.subgroup}")
 
-# %% ../../nbs/5_practice/56_shortfalls.ipynb #8916b00a
+# %% ../../nbs/5_practice/56_shortfalls.ipynb #baad4ca5
 class Shortfall(NamedTuple):
     """Why a goal is not met, and how many times as many rows would meet it."""
 
@@ -76,8 +77,10 @@ class Shortfall(NamedTuple):
     times: float = math.inf  # if no number would; NaN if the rows cannot tell
 
 
-def why_not(claim: Claim, where: str = "on these rows") -> Shortfall:
-    """Say why a claim falls short of its target."""
+def why_not(
+    claim: Claim, where: str = "on these rows", movable: bool = False
+) -> Shortfall:
+    """Say why a claim falls short; if `movable`, another rule might do better."""
     m, rows = claim.figures["m"], counted_rows(claim)
     if m == 0:
         return Shortfall(f"There are too few rows: the test has no {rows}.", math.nan)
@@ -92,14 +95,19 @@ def why_not(claim: Claim, where: str = "on these rows") -> Shortfall:
     if promising and claim.figures.get("unseen"):
         text = f"Each class or stratum needs labels: {seen}, but some have none."
         return Shortfall(text, math.nan)
+    cause = (
+        "As it predicts now, it falls short" if movable else "The model seems too weak"
+    )
     return Shortfall(
-        f"The model seems too weak: {seen}, which does not beat the goal. More rows "
-        "help only if that was bad luck."
+        f"{cause}: {seen}, which does not beat the goal. More rows help only if that "
+        "was bad luck."
     )
 
-# %% ../../nbs/5_practice/56_shortfalls.ipynb #5820fa82
-def shortfalls(claims: Sequence[Claim], most: int = 4) -> list[Shortfall]:
-    """Explain the worst few of the claims that miss their targets."""
+# %% ../../nbs/5_practice/56_shortfalls.ipynb #9dc7a14a
+def shortfalls(
+    claims: Sequence[Claim], movable: Collection[str] = (), most: int = 4
+) -> list[Shortfall]:
+    """Explain the worst few misses; another rule might mend the `movable` measures."""
 
     def progress(claim: Claim) -> float:
         seen, target = observed(claim), claim.target or 0.0
@@ -109,7 +117,8 @@ def shortfalls(claims: Sequence[Claim], most: int = 4) -> list[Shortfall]:
         return abs(target - seen) / margin * (1 if claim.reaches(seen) else -1)
 
     short = [claim for claim in claims if not claim.reaches(claim.bound)]
-    return [why_not(claim) for claim in sorted(short, key=progress)[:most]]
+    worst = sorted(short, key=progress)[:most]
+    return [why_not(claim, movable=claim.measure in movable) for claim in worst]
 
 
 def more_rows(found: Sequence[Shortfall], m: int) -> int | None:

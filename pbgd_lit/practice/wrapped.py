@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['as_rows', 'own_columns', 'WrappedModel']
 
-# %% ../../nbs/5_practice/52_wrapped_models.ipynb #b49a6e5a
+# %% ../../nbs/5_practice/52_wrapped_models.ipynb #14662dad
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +31,7 @@ from pbgd_lit.checks.inputs import (
     take,
 )
 from ..default_model.blend import Blend
-from .scoring import Cut
+from .scoring import Cut, Rule
 
 # %% ../../nbs/5_practice/52_wrapped_models.ipynb #9d1459d2
 def as_rows(estimator: BaseEstimator, X: Table) -> Table:
@@ -69,7 +69,7 @@ def _widen(scores: Floats, own: Labels, classes: Labels, filler: float) -> Float
     )
     return wide
 
-# %% ../../nbs/5_practice/52_wrapped_models.ipynb #c63b8fda
+# %% ../../nbs/5_practice/52_wrapped_models.ipynb #61d94253
 class WrappedModel(ClassifierMixin, BaseEstimator):
     """The methods of a wrapper around a model that was fitted on some of the rows."""
 
@@ -79,22 +79,34 @@ class WrappedModel(ClassifierMixin, BaseEstimator):
     train_rows_: Rows
 
     def predict(self, X: Table) -> Labels:
-        """Return the certified model's class for each row, by any chosen threshold."""
+        """Return the certified model's class for each row, by any chosen rule."""
         rows = self._new_rows(X)
         if (cut := self._cut()) is not None:
             return cut.predict(self.estimator_, rows, self.classes_)
         return np.asarray(self.estimator_.predict(rows))
 
     def decides(self, X: Table) -> Mask:
-        """Mark the rows to decide alone: all, unless a goal was for decided_error."""
+        """Mark the rows to decide alone: all, unless a goal was to abstain."""
         rows = self._new_rows(X)
-        if (cut := self._cut()) is not None and cut.label is None:
+        if isinstance(cut := self._cut(), Cut) and cut.abstains:
             return cut.decides(self.estimator_, rows)
         return np.ones(
             rows.shape[0] if hasattr(rows, "shape") else len(rows), dtype=bool
         )
 
-    def _cut(self) -> Cut | None:
+    def predict_set(self, X: Table) -> Mask:
+        """Mark the classes in each row's set, in the order of `classes_`.
+
+        It needs a goal for coverage. A set may be empty, if no class is likely enough.
+        """
+        rows = self._new_rows(X)
+        if (cut := getattr(self, "set_cut_", None)) is None:
+            raise ValueError(
+                'To get sets, fit with a goal for coverage: Goal("coverage", 0.95).'
+            )
+        return np.asarray(cut.sets(self.estimator_, rows, self.classes_))
+
+    def _cut(self) -> Rule | None:
         return getattr(self, "cut_", None)  # a model from release 0.1 has none
 
     @available_if(_offers("predict_proba"))  # type: ignore[untyped-decorator]

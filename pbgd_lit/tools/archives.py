@@ -7,7 +7,7 @@ __all__ = ['CLASSES', 'OTHER_TYPES', 'Place', 'FORMAT_VERSION', 'MANIFEST', 'MOS
            'trusted_types', 'renamed', 'as_archive', 'with_todays_names', 'objects_in', 'ModelFileError',
            'check_archive']
 
-# %% ../../nbs/tools/60_model_archives.ipynb #fc370c46
+# %% ../../nbs/tools/60_model_archives.ipynb #a4030ea6
 import json
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
@@ -42,7 +42,7 @@ from ..linear.self_certified import SelfCertifiedClassifier
 from ..linear.stumps import StumpBoost, Stumps
 from ..practice.certified import CertifiedClassifier
 from ..practice.goals import Goal
-from ..practice.scoring import Cut
+from ..practice.scoring import Cut, Weighing
 from .plain_trees import PlainTree
 from .unseen import UsedColumnsPreprocessor, only, used_columns
 from ..votes.weighted import WeightedVote
@@ -65,7 +65,7 @@ class UsedColumnsKernels(PooledKernels):
     def _scores(self, X: Table) -> Floats:
         return super()._scores(only(X, self.used_))
 
-# %% ../../nbs/tools/60_model_archives.ipynb #bff62b5a
+# %% ../../nbs/tools/60_model_archives.ipynb #4b29ee19
 CLASSES: dict[str, type] = {
     "AutoPreprocessor": AutoPreprocessor,
     "Blend": Blend,
@@ -99,6 +99,7 @@ CLASSES: dict[str, type] = {
     "View": View,
     "Vocabulary": Vocabulary,
     "Voter": Voter,
+    "Weighing": Weighing,
     "WeightedVote": WeightedVote,
     "Weights": Weights,
 }

@@ -98,7 +98,7 @@ def errors_in_words(model: BaseEstimator, X: Table, y: Labels) -> str:
         return f"{seen}."
     return f"{seen}. That flatters it, because it learnt from them."
 
-# %% ../../nbs/tools/61_plain_words.ipynb #6383363b
+# %% ../../nbs/tools/61_plain_words.ipynb #0e48050d
 def evidence_in_words(c: Certificate) -> str:
     """Say, from a certificate alone, what its bounds rest on."""
     way = method_of(c.method)
@@ -118,6 +118,7 @@ def evidence_in_words(c: Certificate) -> str:
             f"{tested} By that estimate, it is wrong on {c.empirical_risk:.1%} of rows."
         )
     is_paid = THRESHOLDS in dict(c.claim("error").budget) and c.threshold != math.inf
+    is_paid &= bool(c.sweep)
     aside = " (and one more set its threshold)" * is_paid
     rate = "them" if way.unit == "rows" else "the average group's rows"
     return (

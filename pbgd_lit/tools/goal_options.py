@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['class_of', 'goals_of', 'costs_of', 'shares_of', 'with_error_goal']
 
-# %% ../../nbs/tools/65_goal_options.ipynb #249a3ff9
+# %% ../../nbs/tools/65_goal_options.ipynb #78a2d1cd
 from argparse import Namespace
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -15,12 +15,12 @@ import pandas as pd
 from ..bounds.certificate import Certificate
 from ..bounds.claim_sets import HEADLINE
 from ..checks.labels import class_named, sort_key
-from ..practice.goals import Goal
+from ..practice.goals import FOR_EVERY_CLASS, Goal
 from ..practice.requests import Costs
 from .spellings import Spelt, as_classes, value_of
 from .text import Options
 
-# %% ../../nbs/tools/65_goal_options.ipynb #dc5b84a5
+# %% ../../nbs/tools/65_goal_options.ipynb #d1610c47
 def class_of(text: str, spelt: Spelt, options: Options, option: str) -> Hashable:
     """Return the class that an option names."""
     classes = list(dict.fromkeys(spelt.values()))
@@ -41,7 +41,9 @@ def goals_of(arguments: Namespace, spelt: Spelt, options: Options) -> list[Goal]
     for option, measure, label, target in arguments.goals:
         if label is not None:
             label = class_of(label, spelt, options, option)
-        elif measure in ("recall", "precision", "f1") and not by_custom:
+        elif measure in FOR_EVERY_CLASS and len(classes) > 2:
+            pass
+        elif measure in (*FOR_EVERY_CLASS, "precision", "f1") and not by_custom:
             raise ValueError(
                 f"{option} must name its class, as in {option} {classes[0]}={target}."
             )

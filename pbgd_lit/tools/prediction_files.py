@@ -136,20 +136,28 @@ def check_rows(grid: Grid, labels: pd.Series, answer: str, options: Options) -> 
             "a row. Give --header or --no-header."
         )
 
-# %% ../../nbs/tools/64_prediction_files.ipynb #a55c2392
-def load_sheet(path: FilePath, source: str, options: Options, of_class: bool) -> Sheet:
+# %% ../../nbs/tools/64_prediction_files.ipynb #5f944ba8
+def load_sheet(
+    path: FilePath,
+    source: str,
+    options: Options,
+    of_class: bool,
+    rivals: Sequence[str] = (),
+) -> Sheet:
     """Read labels and a model's outputs, which `options.named` lists in that order."""
     grid, options = whole_grid(path, options)
     target = column_of(grid, options.named[0], "target")
-    outputs = column_of(grid, options.named[1], source)
-    check_rows(grid, target, str(outputs.name), options)
-    answers = outputs.unique().tolist() if source == "predicted" else []
-    check_gap_codes(target, answers, options, target.name in grid.strings)
-    labelled, strings = has_label(target, options), target.name in grid.strings
-    labels = target[labelled]
+    every = [column_of(grid, name, source) for name in (options.named[1], *rivals)]
+    strings = target.name in grid.strings
+    for outputs in every:
+        check_rows(grid, target, str(outputs.name), options)
+        answers = outputs.unique().tolist() if source == "predicted" else []
+        check_gap_codes(target, answers, options, strings)
+    labels = target[labelled := has_label(target, options)]
     spelt = classes_spelt(labels, options, strings, ask=of_class or not answers)
     if answers and len(set(spelt.values())) < len(spelt):
-        check_merges(labels, outputs[labelled], options, strings)
+        for outputs in every:
+            check_merges(labels, outputs[labelled], options, strings)
     return Sheet(grid, options, labelled, recoded(labels, spelt), spelt)
 
 # %% ../../nbs/tools/64_prediction_files.ipynb #0e22fc61
