@@ -73,7 +73,7 @@ def beyond_guessing(c: ClaimSet) -> list[ClassBound]:
     ]
     return sorted(useful, key=lambda b: share.get((b.label, "recall"), 1))
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #f8c5f7f1
+# %% ../../nbs/1_bounds/55_wording.ipynb #ea03c648
 def leading(c: ClaimSet) -> list[Claim]:
     """Return the claims that were asked for."""
     return [claim for claim in c.claims if was_asked(claim)]
@@ -95,10 +95,16 @@ def met(c: ClaimSet) -> str:
     overall = [claim for claim in leading(c) if claim.subgroup is None]
     is_joint = hold_at_once(leading(c)) and overall == leading(c)
     phrase = with_evidence if is_joint else as_goal
-    text = " and its ".join(map(phrase, overall))
-    if len(overall) > 2 and len({(k.measure, k.target) for k in overall}) == 1:
-        for_each = as_goal(replace(overall[0], label=None))
-        text = f"{for_each} for each of {len(overall):,} classes"
+    alike, phrases = defaultdict(list), []
+    for claim in overall:
+        alike[claim.measure, claim.target].append(claim)
+    for claims in alike.values():
+        if len(claims) > 2:
+            goal = as_goal(replace(claims[0], label=None))
+            phrases.append(f"{goal} for each of {len(claims):,} classes")
+        else:
+            phrases += map(phrase, claims)
+    text = " and its ".join(phrases)
     if n := len({claim.subgroup for claim in leading(c)} - {None}):
         text += f", overall and in each of the {n} subgroups"
     text = f"With {confidence(c.delta)} confidence, this model's {text}."

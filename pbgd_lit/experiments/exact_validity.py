@@ -79,7 +79,7 @@ def certified(case: pd.DataFrame, counts: Rows) -> Certificate | None:
         given |= {"costs": {(1, 0): MISS_COSTS, (0, 1): 1}, "scores_for": 1}
     return certify_predictions(y, predicted, goal=Goal("error", 0.5), **given)
 
-# %% ../../nbs/experiments/24_exact_validity.ipynb #b86824de
+# %% ../../nbs/experiments/24_exact_validity.ipynb #03c10040
 def true_values(case: pd.DataFrame, worlds: Floats, claim: Claim) -> Floats:
     """Return the value of a claim's measure in each world."""
     kinds = case.index.to_numpy()
@@ -103,6 +103,7 @@ def true_values(case: pd.DataFrame, worlds: Floats, claim: Claim) -> Floats:
             "f1": (~wrong, 1 * has + gets),
             "decided": (sure, 1),
             "decided_error": (wrong, sure),
+            "wrongly_decided": (wrong * sure, has),
             "cost": (MISS_COSTS * wrong, 1),
             "brier": ((scores - has) ** 2, 1),
             "improvement": (1 * (old != y) - wrong, 1),

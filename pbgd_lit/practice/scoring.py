@@ -122,7 +122,7 @@ class Cut:
         """Whether, as a model's rule for predicting, it passes some rows on."""
         return self.label is None
 
-# %% ../../nbs/5_practice/61_model_scores.ipynb #9d3bfcde
+# %% ../../nbs/5_practice/61_model_scores.ipynb #34087a34
 @dataclass(frozen=True, eq=False)
 class Weighing:
     """A rule that predicts the class with the highest merit, after an offset."""
@@ -130,6 +130,7 @@ class Weighing:
     response: str
     offsets: Floats
     costs: Floats | None = None  # by class, and then by prediction
+    power: float = 1.0  # sharpens the probabilities that the costs are averaged over
     abstains: ClassVar[bool] = False
 
     def merits(self, table: Floats) -> Floats:
@@ -140,22 +141,22 @@ class Weighing:
         if self.costs is None:
             return np.asarray(np.log(table.clip(1e-300)))
         avoidable = self.costs - self.costs.min(axis=1, keepdims=True)
-        return np.asarray(-np.log((table @ avoidable).clip(1e-300)))
+        expected = table.clip(0) ** self.power @ avoidable
+        return np.asarray(-np.log(expected.clip(1e-300)))
 
     def predict(self, model: Any, X: Table, classes: Labels) -> Labels:
         """Return each row's class."""
         merits = self.merits(score_table(model, X, self.response))
-        return np.take(
-            np.asarray(model.classes_), (merits + self.offsets).argmax(axis=1)
-        )
+        own: Labels = np.asarray(model.classes_)
+        return np.asarray(own[(merits + self.offsets).argmax(axis=1)])
 
     def in_words(self) -> str:
         """Say how it predicts."""
         best = "highest score" if self.costs is None else "least expected cost"
-        how = ", after a weight for each class that was learnt on the training part"
-        return (
-            f"It predicts the class with the {best}{how if self.offsets.any() else ''}."
-        )
+        text = f"It predicts the class with the {best}"
+        if self.offsets.any() or self.power != 1:
+            return f"{text}, after weights that were learnt on the training part."
+        return f"{text}."
 
 
 Rule = Cut | Weighing

@@ -30,12 +30,12 @@ from pbgd_lit.practice.thresholds import (
     sweep_of,
 )
 
-# %% ../../nbs/5_practice/69_trade_offs.ipynb #a1fc5248
+# %% ../../nbs/5_practice/69_trade_offs.ipynb #49b8f191
 def spread(values: Floats, most: int, n_classes: int) -> Floats:
     """Pick from some sorted values, more densely near their ends."""
     count, n = int(np.clip(4e6 / n_classes**2, 20, most)), len(values)
     ranks = n * expit(np.linspace(-1, 1, count) * np.log(2 * n))
-    return np.take(values, ranks.astype(int))
+    return np.asarray(values[ranks.astype(int)])
 
 
 def confusions(

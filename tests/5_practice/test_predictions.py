@@ -87,11 +87,8 @@ def test_every_claim_survives_storing_and_none_can_be_tightened(groups):
             N if groups is None else N / 3
         )
         for claim in c.claims:
-            step = (
-                -1e-6
-                if claim.measure in ("error", "decided_error", "cost", "brier")
-                else 1e-6
-            )
+            from_above = "error", "decided_error", "wrongly_decided", "cost", "brier"
+            step = -1e-6 if claim.measure in from_above else 1e-6
             assert not replace(claim, bound=claim.bound + step).verify()
 
 
@@ -232,7 +229,7 @@ def test_a_file_cannot_claim_a_goal_that_its_claims_miss():
         ({"by": [None] * N}, "no values"),
         ({"by": np.arange(N)}, "`groups` names"),
         ({"goal": Goal("recall", 0.9, "Yes")}, r"'Yes'.*\['no', 'yes'\]"),
-        ({"goal": Goal("recall", 0.9), "y": site}, "must name its class"),
+        ({"goal": Goal("precision", 0.9), "y": site}, "must name its class"),
         ({"goal": ("recall", 0.9)}, "must be a Goal"),
         ({"goal": Goal("auc", 0.9)}, "needs scores"),
         ({"goal": Goal("brier", 0.1), "scores": 5 * scores}, "probabilities"),

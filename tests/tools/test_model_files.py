@@ -105,7 +105,7 @@ def test_files_of_every_release_still_open(stored, capsys):
 
 
 STORED_CLASSES = sorted(Path(__file__).parents[1].glob("stored/*/classes/*.skops"))
-NEWER_THAN_ANY_RELEASE = {"PlainTree"}  # until their release is recorded
+NEWER_THAN_ANY_RELEASE = {"PlainTree", "Weighing"}  # until their release is recorded
 
 
 @pytest.mark.parametrize("stored", STORED_CLASSES, ids=lambda path: path.stem)
