@@ -245,17 +245,19 @@ def threshold_is_whole(c: ClaimSet) -> bool:
     is_paid = c.n_candidates > c.m or not c.threshold_label
     return (c.threshold == math.inf or was_swept) and is_paid
 
-# %% ../../nbs/1_bounds/54_claim_sets.ipynb #36915d12
+# %% ../../nbs/1_bounds/54_claim_sets.ipynb #84948a16
 def choice_is_paid(c: ClaimSet) -> bool:
     """Tell whether every claim allows for the rivals that are shown."""
     if c.chosen is None:
         return not c.rivals
-    n_rivals = len({claim.label for claim in c.rivals})
-    claims = *c.claims, *c.refutations, *c.rivals
+    names, claims = {k.label for k in c.rivals}, (*c.claims, *c.refutations, *c.rivals)
+    tried = dict(c.claims[0].budget).get(CANDIDATES, 1)
     leads = (claim for claim in c.rivals if claim.measure == "improvement")
-    pairs = n_rivals * (n_rivals + 1)
+    pairs = tried * (tried - 1)
     return (
-        all(dict(claim.budget).get(CANDIDATES, 1) > n_rivals for claim in claims)
+        len(names) < tried
+        and str(c.chosen) not in names
+        and all(dict(claim.budget).get(CANDIDATES, 1) == tried for claim in claims)
         and all(k.figures["delta"] * pairs <= c.delta * (1 + 1e-12) for k in leads)
         and not any(claim.reverse for claim in c.rivals)
     )

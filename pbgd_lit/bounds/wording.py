@@ -8,7 +8,7 @@ __all__ = ['INDEPENDENT', 'ONE_ATTEMPT', 'AMONG_CANDIDATES', 'WITHDRAWN', 'FIGUR
            'choice_in_words', 'rule_in_words', 'caveats', 'worst_first', 'families_in_words', 'rivals_in_words',
            'sections', 'named_figures', 'as_text', 'as_html']
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #840d98ac
+# %% ../../nbs/1_bounds/55_wording.ipynb #57361274
 import math
 from collections import defaultdict
 from dataclasses import replace
@@ -16,6 +16,7 @@ from html import escape
 from textwrap import fill
 
 from .attributes import ClassBound, claim_of_errors
+from .budget import CANDIDATES
 from .claim_sets import ClaimSet, was_asked
 from .claims import Claim, method_of, observed
 from pbgd_lit.bounds.phrases import (
@@ -150,18 +151,19 @@ def headline(c: ClaimSet) -> str:
         return f"With {confidence(c.delta)} confidence, this model's {claims}."
     return promise(c)
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #2fc1e3d2
+# %% ../../nbs/1_bounds/55_wording.ipynb #3eb7674f
 def choice_in_words(c: ClaimSet) -> list[str]:
     """Name the chosen candidate, and those that it beats."""
     if c.chosen is None:
         return []
     n_rivals, beaten = len({claim.label for claim in c.rivals}), c.beats
-    text = f"This model is {c.chosen}, chosen from {n_rivals + 1:,}."
+    tried = dict(c.claims[0].budget).get(CANDIDATES, 1)
+    text = f"This model is {c.chosen}, chosen from {tried:,.0f}."
     if c.goal_met is False and not c.doubts:
         text += " No candidate is shown to meet the goal."
     if beaten:
         names = ", ".join(beaten[:12]) + (" and more" if len(beaten) > 12 else "")
-        whom = "all the others" if len(beaten) == n_rivals > 1 else names
+        whom = "all the others" if len(beaten) == tried - 1 > 1 else names
         text += f" It is certified to err less often than {whom}."
     elif n_rivals and not c.doubts:
         text += " These rows do not show that it errs less often than any other."

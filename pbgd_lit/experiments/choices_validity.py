@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['N_POINTS', 'K', 'COSTS', 'COVERED', 'REQUESTS', 'FAULTS', 'Points', 'points', 'draw', 'Given', 'Answer', 'best_of',
-           'picked_by_hand', 'fitted', 'right_on_average', 'true_value', 'choices_cell']
+           'best_and_worst', 'picked_by_hand', 'fitted', 'right_on_average', 'true_value', 'choices_cell']
 
 # %% ../../nbs/experiments/31_choices_study.ipynb #b6d29a88
 import warnings
@@ -90,7 +90,7 @@ class Given(ClassifierMixin, BaseEstimator):
         """Return the likeliest class."""
         return np.asarray(X.argmax(axis=1))
 
-# %% ../../nbs/experiments/31_choices_study.ipynb #e707c6a8
+# %% ../../nbs/experiments/31_choices_study.ipynb #4c8bc791
 class Answer(NamedTuple):
     """A certificate, and the predictions and sets that it is about."""
 
@@ -106,6 +106,16 @@ def best_of(rng: np.random.Generator, count: int, grouped: bool = False) -> Answ
     goal = Goal("error", 0.19999)
     found = certify_best(world.y[rows], answers, goal=goal, groups=groups)
     return Answer(found, world.candidates[str(found.chosen)])
+
+
+def best_and_worst(rng: np.random.Generator) -> Answer:
+    """Try all 50, and show only the two that are furthest apart."""
+    world, (rows, _) = points(), draw(2000, False, rng)
+    answers = {name: said[rows] for name, said in world.candidates.items()}
+    best, *_, worst = sorted(answers, key=lambda n: np.sum(answers[n] != world.y[rows]))
+    shown = {name: answers[name] for name in (best, worst)}
+    found = certify_best(world.y[rows], shown, n_candidates=50)
+    return Answer(found, world.candidates[best])
 
 
 def picked_by_hand(rng: np.random.Generator, n_candidates: int) -> Answer:
@@ -159,6 +169,7 @@ REQUESTS: dict[str, Callable[[np.random.Generator], Answer]] = {
     "best of 50": partial(best_of, count=50),
     "best of 5, grouped": partial(best_of, count=5, grouped=True),
     "best of 50, by hand": partial(picked_by_hand, n_candidates=50),
+    "best and worst of 50": best_and_worst,
     "sets": partial(fitted, goals=[COVERED]),
     "sets, tied scores": partial(fitted, goals=[COVERED], digits=2),
     "sets, grouped": partial(fitted, goals=[COVERED], grouped=True),

@@ -7,7 +7,7 @@ __all__ = ['FEW_CLASSES', 'OF_A_RANDOM_ROW', 'UNSEEN_ROWS', 'GOAL_IN_ADVANCE', '
            'precision_parts', 'rows_by_class', 'class_claims', 'single_claims', 'unasked_claims', 'class_warnings',
            'guessing_error', 'remarks', 'certificate_for']
 
-# %% ../../nbs/5_practice/59_claims_on_request.ipynb #cad7731a
+# %% ../../nbs/5_practice/59_claims_on_request.ipynb #4a336d27
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ from ..bounds.wording import AMONG_CANDIDATES, ONE_ATTEMPT
 from ..checks.doubts import doubted
 from ..checks.inputs import Rows
 from .designs import claim_on, design_assumptions
-from .goals import FOR_EVERY_CLASS, Goal
+from .goals import Goal, of_every_class
 from .growing import evidence_of
 from .judging import judge_notes
 from .measures import MEASURES, Quantity
@@ -128,7 +128,7 @@ def guessing_error(seen: Observations) -> float | None:
     shares = np.bincount(rows.y, weights)
     return float(1 - shares.max() / shares.sum())
 
-# %% ../../nbs/5_practice/59_claims_on_request.ipynb #4ac9531a
+# %% ../../nbs/5_practice/59_claims_on_request.ipynb #7510cb40
 OF_A_RANDOM_ROW = (
     "Each claim is about a random row of a random group. One that counts rows, and not "
     "groups, was measured on one random row of each held-out group."
@@ -150,6 +150,8 @@ def remarks(seen: Observations, claims: Sequence[Claim]) -> Iterator[str]:
     yield from class_warnings(seen)
     if seen.sets is not None and (empty := np.sum(~seen.sets.any(axis=1))):
         yield f"The set is empty for {empty:,} of the {len(seen.y):,} rows."
+    if seen.sets is not None and seen.sets.all():
+        yield "Every set holds every class, so the sets say nothing."
     if any(rows is not None and rows.any() for rows in (seen.setter, seen.set_setter)):
         yield (
             "One row set the threshold. Bounds that it affects leave that row out, "
@@ -158,7 +160,7 @@ def remarks(seen: Observations, claims: Sequence[Claim]) -> Iterator[str]:
     if seen.groups is not None and (seen.classes or seen.subgroups):
         yield OF_A_RANDOM_ROW
 
-# %% ../../nbs/5_practice/59_claims_on_request.ipynb #cad5f2af
+# %% ../../nbs/5_practice/59_claims_on_request.ipynb #fef1c067
 UNSEEN_ROWS = (
     "The held-out rows had no part in making the model: not in fitting, scaling, "
     "choosing columns, tuning or setting {} threshold."
@@ -187,9 +189,8 @@ def certificate_for(
         assumed.append(GOAL_IN_ADVANCE)
     if any(goal.measure == "balanced_error" for goal in goals):
         assumed.append(ALL_CLASSES.format(len(seen.classes)))
-    of_each = {goal.label for goal in goals if goal.measure in FOR_EVERY_CLASS}
-    if len(of_each) == len(seen.classes) > 2:
-        assumed.append(EVERY_CLASS.format(len(of_each)))
+    if of_every_class(goals, seen.classes):
+        assumed.append(EVERY_CLASS.format(len(seen.classes)))
     if seen.probabilities is not None:
         assumed.append(IN_RANGE)
     assumed.append(

@@ -6,7 +6,7 @@
 __all__ = ['predicted_labels', 'probed', 'with_model_scores', 'tie_doubts', 'steered', 'applied', 'ruled', 'with_chosen_sets',
            'together', 'as_it_is', 'Tested', 'tested', 'certify_holdout']
 
-# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #df257327
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #ce7d8ec7
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -43,6 +43,7 @@ from pbgd_lit.practice.goals import (
     Goals,
     abstains,
     as_goals,
+    of_every_class,
     scored_class,
     when_abstaining,
 )
@@ -202,7 +203,7 @@ def steered(
         notes = probed(model, partial(cut.predict, model, classes=classes), X)
     return replace(seen, notes=seen.notes + notes), choice, cut
 
-# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #2d6c7735
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #58cb47d8
 def applied(
     seen: Observations, model: Any, X: Table, classes: Labels, rule: Rule
 ) -> tuple[Observations, Choice]:
@@ -214,8 +215,12 @@ def applied(
     if not isinstance(rule, Cut):
         return seen, Choice(notes=[rule.in_words()])
     scale = scale_in_words(model, rule.response, rule.label)
+    scores = class_scores(model, score_table(model, X, rule.response), rule.label)
+    doubts = tie_doubts(
+        lambda rows: predict(rows) == rule.label, X, scores, rule.threshold
+    )
     how = f"{scale} The threshold was chosen on the training part."
-    return seen, Choice(rule.threshold, rule.label, notes=[how])
+    return seen, Choice(rule.threshold, rule.label, notes=[how], doubts=doubts)
 
 
 def ruled(
@@ -231,11 +236,11 @@ def ruled(
     known, aims = seen.classes[: seen.n_known], aims_among(seen, goals)
     if learnt is not None:
         seen, choice = applied(seen, model, X, classes, learnt)
-        return seen, choice._replace(aims=aims), learnt
+        return seen, choice._replace(is_learnt=True), learnt
     tested, main = steering(goals, known), first_trade_off(aims)
     if abstains(tested):
         return steered(seen, model, X, classes, None, goals, delta)
-    if len({g.label for g in goals if g.measure in ("recall", "precision")}) > 2:
+    if of_every_class(goals, known):
         return seen, Choice(), None
     if tested:
         return steered(seen, model, X, classes, tested[0].label, goals, delta)
@@ -249,7 +254,7 @@ def ruled(
         return *applied(seen, model, X, classes, rule), rule
     return seen, Choice(), None
 
-# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #cb9a33a7
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #dbd9de47
 def with_chosen_sets(
     seen: Observations, model: Any, X: Table, goals: Sequence[Goal], delta: float
 ) -> tuple[Observations, Choice, Cut | None]:
@@ -257,17 +262,29 @@ def with_chosen_sets(
     if not (asked := [goal for goal in goals if goal.measure == "coverage"]):
         return seen, Choice(), None
     response, known = response_of(model), seen.classes[: seen.n_known]
+    if not has_scores(model):
+        raise ValueError(
+            'Sets need a score for each class: decision_function_shape="ovr".'
+        )
     table = class_table(model, X, response, known)
     budget = Budget(delta).among("the goals", len(goals))
     seen, choice = choose_sets(seen, table, asked, budget)
     cut = Cut(response, cast(float, choice.set_threshold), None)
 
-    def reaches(rows: Table) -> Labels:
-        table = class_table(model, rows, response, known)
-        return np.asarray(np.sum(table >= cut.threshold, axis=1))
+    def sets_of(rows: Table, c: int | slice = slice(None)) -> Labels:
+        return np.asarray(
+            class_table(model, rows, response, known)[:, c] >= cut.threshold
+        )
 
-    notes = [f"The sets' scores are from {response}.", *probed(model, reaches, X)]
-    return seen, choice._replace(notes=notes), cut
+    notes = probed(model, lambda rows: sets_of(rows).sum(axis=1), X)
+    nearest_first = np.argsort(np.abs(table - cut.threshold).min(axis=0))
+    doubts = [
+        doubt
+        for c in nearest_first[:30]
+        for doubt in tie_doubts(partial(sets_of, c=c), X, table[:, c], cut.threshold)
+    ]
+    scale = f"The sets' scores are from {response}."
+    return seen, choice._replace(notes=[scale, *notes], doubts=doubts[:1]), cut
 
 
 def together(rule: Choice, sets: Choice) -> Choice:
@@ -277,6 +294,7 @@ def together(rule: Choice, sets: Choice) -> Choice:
         claims=[*sets.claims, *rule.claims],
         reasons=[*sets.reasons, *rule.reasons],
         notes=[*rule.notes, *sets.notes],
+        doubts=[*rule.doubts, *sets.doubts],
         on_rows=rule.on_rows or sets.on_rows,
         set_threshold=sets.set_threshold,
     )

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['ROW_BY_ROW', 'unlabelled_columns', 'sample_findings', 'in_their_order', 'certify_predictions', 'certify_improvement',
-           'as_marks', 'certify_outcomes', 'pair_for', 'against_the_rest', 'likelier_class', 'abstaining_rows',
-           'scored_rows', 'class_for_threshold', 'certify_threshold']
+           'as_marks', 'certify_outcomes', 'pair_for', 'merging_notes', 'against_the_rest', 'likelier_class',
+           'abstaining_rows', 'scored_rows', 'class_for_threshold', 'certify_threshold']
 
 # %% ../../nbs/5_practice/60_predictions.ipynb #1967bb25
 from collections.abc import Hashable, Sequence
@@ -353,11 +353,21 @@ def certify_outcomes(
     certificate = certificate_for(seen, goals, one_delta(delta))
     return in_their_order(certificate, seen, others)
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #1a3ec4b6
+# %% ../../nbs/5_practice/60_predictions.ipynb #9cc59a2f
 def pair_for(label: Hashable, classes: list[Hashable]) -> list[Hashable]:
     """Return what a threshold predicts below it, and from it up."""
     others = [c for c in classes if c != label]
     return [others[0] if len(others) == 1 else f"not {label}", label]
+
+
+def merging_notes(label: Hashable, classes: list[Hashable]) -> list[str]:
+    """Say so if several classes are taken as one."""
+    if len(classes) <= 2:
+        return []
+    return [
+        f"Every claim, and the goal, is about telling {label} from the rest. A mistake "
+        f"among the other {len(classes) - 1:,} classes is not counted."
+    ]
 
 
 def against_the_rest(name: str, answers: ArrayLike, pair: list[Hashable]) -> pd.Series:
@@ -413,7 +423,7 @@ def scored_rows(
     labels, known = against_the_rest("y", y, pair), sorted(pair, key=sort_key)
     return with_scores(observe(labels, below, request, known), scores, pair[1])
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #874d716f
+# %% ../../nbs/5_practice/60_predictions.ipynb #47f4fab2
 def class_for_threshold(
     goals: Sequence[Goal], classes: list[Hashable], scores_for: Hashable
 ) -> Hashable:
@@ -436,9 +446,20 @@ def class_for_threshold(
             f"There are {len(classes)} classes. Name the one that the scores are for "
             "with scores_for (--scores-for)."
         )
+    if (
+        len(classes) > 2
+        and not steering(goals, classes)
+        and main
+        and main.label is None
+    ):
+        raise ValueError(
+            f"One class's scores cannot choose a rule for the {main.measure} of "
+            f"{len(classes)} classes. Give the model to CertifiedClassifier (pbgd-lit "
+            "fit), or merge the other classes in y."
+        )
     return scored_class(goals, classes, scores_for)
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #4ed37af1
+# %% ../../nbs/5_practice/60_predictions.ipynb #e6898acd
 def certify_threshold(
     y: ArrayLike,
     scores: ArrayLike,
@@ -512,6 +533,7 @@ def certify_threshold(
         )
     else:
         label = class_for_threshold(goals, classes, scores_for)
+        notes = merging_notes(label, classes)
         ranked, classes = as_scores(scores, len(codes)), pair_for(label, classes)
         goals, seen = as_goals(goals, classes), scored_rows(y, ranked, request, classes)
     seen, choice = threshold_on_rows(seen, ranked, label, goals, delta)

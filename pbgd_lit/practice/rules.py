@@ -6,7 +6,7 @@
 __all__ = ['MOST_WEIGHED', 'wants_a_rule', 'validated_scores', 'typical', 'learnt_cut', 'first_weighing', 'sharpened',
            'learnt_weighing', 'learnt_rule', 'rule_for']
 
-# %% ../../nbs/5_practice/70_learnt_rules.ipynb #1de4a949
+# %% ../../nbs/5_practice/70_learnt_rules.ipynb #1ba9ad4c
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ from ..bounds.arguments import Floats
 from ..checks.inputs import Labels, Rows, Table, make_generator, take
 from ..checks.progress import stage
 from ..default_model.candidates import deal_folds
-from .goals import Goal, abstains, for_several_classes, scored_class
+from .goals import Goal, abstains, for_several_classes
 from .observations import Observations
 from .requests import Request, observe, with_groups
 from pbgd_lit.practice.scoring import (
@@ -33,6 +33,7 @@ from pbgd_lit.practice.scoring import (
 from .thresholds import just_below, steering
 from pbgd_lit.practice.trade_offs import (
     aims_among,
+    clearance,
     confusions,
     first_trade_off,
     regrets,
@@ -40,7 +41,7 @@ from pbgd_lit.practice.trade_offs import (
 )
 from .wrapped import own_columns
 
-# %% ../../nbs/5_practice/70_learnt_rules.ipynb #5a016283
+# %% ../../nbs/5_practice/70_learnt_rules.ipynb #503be1cb
 MOST_WEIGHED = 100  # classes; the search takes time in proportion to their cube
 
 
@@ -48,9 +49,7 @@ def wants_a_rule(goals: Sequence[Goal], classes: list[Any]) -> bool:
     """Tell whether some goals should choose a rule on the training part."""
     if not 2 <= len(classes) <= MOST_WEIGHED:
         return False
-    if for_several_classes(goals, classes):
-        return True
-    return first_trade_off(goals) is not None and not steering(goals, classes)
+    return for_several_classes(goals, classes) or first_trade_off(goals) is not None
 
 # %% ../../nbs/5_practice/70_learnt_rules.ipynb #e62f8458
 def validated_scores(
@@ -81,7 +80,7 @@ def validated_scores(
         raise ValueError("no fold has every class to learn from")
     return seen.take(np.concatenate(rows)), np.concatenate(tables).clip(-1e300, 1e300)
 
-# %% ../../nbs/5_practice/70_learnt_rules.ipynb #116b1092
+# %% ../../nbs/5_practice/70_learnt_rules.ipynb #60dec9fd
 def typical(regret: Floats) -> int:
     """Return the place of the median of the thresholds that are about the best."""
     weight = np.exp(-regret / 0.7).cumsum()
@@ -90,18 +89,21 @@ def typical(regret: Floats) -> int:
 
 def learnt_cut(
     seen: Observations, table: Floats, response: str, goals: Sequence[Goal], room: float
-) -> Cut:
-    """Choose a threshold on one class's score."""
-    c = seen.classes.index(label := scored_class(goals, seen.classes))
+) -> tuple[Rule, Floats]:
+    """Choose a threshold for the goal's class, or the rarer, and count its answers."""
+    named = [goal.label for goal in goals if goal.label is not None]
+    label = named[0] if named else seen.classes[np.bincount(seen.y).argmin()]
+    c = seen.classes.index(label)
     others = np.where(np.arange(len(seen.classes)) == c, -np.inf, table)
     below = replace(seen, predicted=others.argmax(axis=1))
     scores = table[:, c].astype(float)
     tried = np.sort(just_below(spread(np.sort(scores), 200, len(seen.classes))))
     tried = np.append(tried, np.inf)
-    regret = regrets(seen, goals, confusions(below, c, scores, tried), room)
-    return Cut(response, float(tried[typical(regret)]), label)
+    tables = confusions(below, c, scores, tried)
+    best = typical(regrets(seen, goals, tables, room))
+    return Cut(response, float(tried[best]), label), tables[[best]]
 
-# %% ../../nbs/5_practice/70_learnt_rules.ipynb #2cbbb093
+# %% ../../nbs/5_practice/70_learnt_rules.ipynb #64f734ae
 def first_weighing(seen: Observations, response: str, main: Goal | None) -> Weighing:
     """Return the rule that would be best if the scores were true probabilities."""
     K, measure = seen.n_known, main and main.measure
@@ -126,8 +128,8 @@ def sharpened(rule: Weighing, seen: Observations, table: Floats) -> Weighing:
 
 def learnt_weighing(
     seen: Observations, table: Floats, response: str, goals: Sequence[Goal], room: float
-) -> Weighing:
-    """Choose an offset for each class."""
+) -> tuple[Rule, Floats]:
+    """Choose an offset for each class, and count the rule's answers."""
     rule = first_weighing(seen, response, first_trade_off(goals))
     if rule.costs is not None:
         rule = sharpened(rule, seen, table)
@@ -146,9 +148,11 @@ def learnt_weighing(
                 offsets[c] = -tried[best]
         if np.array_equal(offsets, before):
             break
-    return replace(rule, offsets=offsets)
+    said = replace(seen, predicted=(merits + offsets).argmax(axis=1))
+    counts = confusions(said, 0, np.zeros(len(table)), np.array([np.inf]))
+    return replace(rule, offsets=offsets), counts
 
-# %% ../../nbs/5_practice/70_learnt_rules.ipynb #49d51cac
+# %% ../../nbs/5_practice/70_learnt_rules.ipynb #0e1d6b7d
 def learnt_rule(
     seen: Observations,
     table: Floats,
@@ -156,7 +160,7 @@ def learnt_rule(
     goals: Sequence[Goal],
     delta: float,
     n_tested: float,
-) -> Rule:
+) -> Rule | None:
     """Choose a rule from the folds' scores, for a test on so many rows or groups."""
     n = len(seen.y) if seen.group_size is None else np.sum(1 / seen.group_size)
     noise = np.sqrt(n / n_tested)  # the test's standard error, in those of the folds
@@ -164,11 +168,15 @@ def learnt_rule(
     # A threshold on one class's score serves goals that are about that class alone.
     measures, labels = {g.measure for g in goals}, {g.label for g in goals} - {None}
     of_one_class = len(labels) == 1 and not measures & {"cost", "balanced_error"}
-    if len(seen.classes) == 2 or of_one_class:
-        return learnt_cut(seen, table, response, goals, room)
-    return learnt_weighing(seen, table, response, goals, room)
+    learn = learnt_cut if len(seen.classes) == 2 or of_one_class else learnt_weighing
+    rule, counts = learn(seen, table, response, goals, room)
+    if for_several_classes(goals, seen.classes):
+        return rule
+    tested = steering(goals, seen.classes)
+    has_room = all(clearance(seen, goal, counts)[0] > room - 0.5 for goal in tested)
+    return rule if has_room else None
 
-# %% ../../nbs/5_practice/70_learnt_rules.ipynb #f7b0509a
+# %% ../../nbs/5_practice/70_learnt_rules.ipynb #8fca3723
 def rule_for(
     model: Any,
     fit: Callable[[Table, Rows], Any],
@@ -191,8 +199,8 @@ def rule_for(
     response, rng = response_of(model), make_generator(request.random_state)
     try:
         seen, table = validated_scores(fit, model, X, seen, response, rng)
-    except ValueError:
+    except (ValueError, IndexError):
         return None
     is_shared = any(goal.measure == "coverage" for goal in goals)
-    delta = request.delta / len(goals) if is_shared else request.delta
+    delta = request.delta / (len(aims) + 1) if is_shared else request.delta
     return learnt_rule(seen, table, response, aims, delta, n_tested)

@@ -6,22 +6,30 @@
 __all__ = ['Rule', 'has_scores', 'response_of', 'score_table', 'class_table', 'class_scores', 'best_other', 'confidence_in',
            'scale_in_words', 'Cut', 'Weighing']
 
-# %% ../../nbs/5_practice/61_model_scores.ipynb #66965b0e
+# %% ../../nbs/5_practice/61_model_scores.ipynb #305f3dc7
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from ..bounds.arguments import Floats
+from ..checks.estimators import parts_of
 from ..checks.inputs import Labels, Mask, Table, own_copy
 from ..default_model.pooled import PooledKernels
 
-# %% ../../nbs/5_practice/61_model_scores.ipynb #eda519ef
+# %% ../../nbs/5_practice/61_model_scores.ipynb #508fb0cd
 def has_scores(model: Any) -> bool:
     """Tell whether a rule can be put on a model."""
     responds = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
-    return responds and hasattr(model, "classes_")
+    if not (responds and hasattr(model, "classes_")):
+        return False
+    # An SVM can give a column for each pair of classes, and three classes have three.
+    parts = parts_of(model.estimator if isinstance(model, FrozenEstimator) else model)
+    shapes = (getattr(part, "decision_function_shape", "") for part in parts)
+    by_pairs = len(model.classes_) > 2 and "ovo" in shapes
+    return hasattr(model, "predict_proba") or not by_pairs
 
 
 def response_of(model: Any) -> str:

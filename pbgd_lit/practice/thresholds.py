@@ -277,7 +277,7 @@ def indebted(
     debt = Debt("predicted", price, c if sole else None)
     return replace(seen, predicted=np.where(taken, c, seen.predicted), debt=debt)
 
-# %% ../../nbs/5_practice/57_thresholds.ipynb #f3016ab0
+# %% ../../nbs/5_practice/57_thresholds.ipynb #64f29d9d
 class Choice(NamedTuple):
     """A rule, and what it does for the goals that chose it."""
 
@@ -289,7 +289,8 @@ class Choice(NamedTuple):
     sweep: Sequence[tuple[float, int, int]] = ()
     notes: Sequence[str] = ()  # on what the scores are
     doubts: Sequence[str] = ()
-    aims: Sequence[Goal] = ()  # those that it was tuned for, and that are yet to test
+    hopeless: Sequence[str] = ()  # measures whose goals no threshold reaches here
+    is_learnt: bool = False  # on the training part
     on_rows: bool = False  # the held-out rows had a say in it
     set_threshold: float | None = None
 

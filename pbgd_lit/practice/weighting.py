@@ -51,14 +51,15 @@ def by_class(seen: Observations, shares: Floats) -> Observations:
     strata = Strata([str(label) for label in seen.classes], shares, sizes, fixed)
     return with_strata(seen, seen.y, strata)
 
-# %% ../../nbs/5_practice/63_weighted_rows.ipynb #7e54d8e6
+# %% ../../nbs/5_practice/63_weighted_rows.ipynb #40950974
 def shuffle_notes(seen: Observations, claims: Sequence[Claim]) -> Iterator[str]:
     """Ask for a random seed, if blocks were dealt from rows sorted by their errors."""
     if any(claim.method == "blocks" for claim in claims):
         rows = seen.labelled
         strata = rows.y if rows.stratum is None else rows.stratum
         wrong = rows.wrong[np.argsort(strata, kind="stable")]
-        if len(wrong) > 1 and in_runs(1 * wrong):
+        is_mixed = np.isin(strata[rows.wrong], strata[~rows.wrong]).any()
+        if is_mixed and in_runs(1 * wrong):
             yield (
                 "The errors lie together among the rows, so only the shuffle makes the "
                 "blocks random. For a certificate to hand on, draw random_state "

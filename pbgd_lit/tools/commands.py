@@ -204,14 +204,15 @@ def fit(arguments: Namespace) -> int:
         print(model.certificate_.to_json(), flush=True)
     return GOAL_NOT_MET if model.certificate_.goal_met is False else 0
 
-# %% ../../nbs/tools/58_commands.ipynb #b5b5eab0
+# %% ../../nbs/tools/58_commands.ipynb #49cec596
 def answers_of(model: Any, X: Table, with_scores: bool) -> dict[str, Any]:
     """Return all that a model says of some rows, by column."""
     answers = {"prediction": model.predict(X)}
     if (rule := getattr(model, "cut_", None)) and rule.abstains:
         answers["decided"] = model.decides(X)
     if getattr(model, "set_cut_", None):
-        names = np.array([str(label) for label in model.classes_.tolist()])
+        labels = map(str, model.classes_.tolist())
+        names = np.array([label.replace("|", r"\|") for label in labels])
         answers["set"] = ["|".join(names[held]) for held in model.predict_set(X)]
     if with_scores:
         if not has_scores(model):
