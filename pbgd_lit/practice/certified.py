@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['SCALED_BEFORE_SPLIT', 'UNWEIGHTED', 'holdout_size', 'split_rows', 'HoldoutOptions', 'Certified', 'classes_of',
-           'check_options', 'parts_for', 'trained', 'train_and_certify', 'CertifiedClassifier']
+           'check_options', 'parts_for', 'training_goals', 'trained', 'train_and_certify', 'CertifiedClassifier']
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #80c94cb1
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #4f42d152
 import warnings
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, replace
@@ -45,7 +45,7 @@ from ..checks.leaks import warn_if_ranges_fit
 from ..checks.progress import showing_progress
 from ..default_model.blend import Blend
 from ..linear.preprocessing import frozen_notes, looks_scaled
-from .goals import Goal, Goals, as_goals, when_abstaining
+from .goals import Goal, Goals, as_goals, listed_goals, when_abstaining
 from .holdout import Tested, tested
 from .parts import as_parts
 from pbgd_lit.practice.requests import (
@@ -196,7 +196,15 @@ def parts_for(
 def _groups_of(units: Rows | None, rows: Rows) -> Rows | None:
     return None if units is None else group_codes(units[rows], len(rows))
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #94b3d78d
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #b1681c1a
+def training_goals(goal: Goals, known: list[Any], classes: list[Any]) -> list[Goal]:
+    """List the goals so that a class with only held-out rows changes none of them."""
+    goals: list[Goal] = []
+    for one in listed_goals(goal) if len(known) > 1 else ():
+        goals += as_goals(one, known if one.label is None else classes)
+    return goals
+
+
 def trained(
     options: HoldoutOptions,
     model: BaseEstimator,
@@ -223,7 +231,7 @@ def trained(
     goals = cast(list[Goal], request.goal)
     return model, rule_for(model, fit_again, X, y, goals, request, n_tested)
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #8bfe74aa
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #9214ee0d
 UNWEIGHTED = (
     "The weights acted on training alone. In every claim, each row counts the same."
 )
@@ -268,7 +276,7 @@ def train_and_certify(
         if subgroups is not None:  # the smallest has the hardest test
             sizes = np.bincount(subgroups[train].codes)
             n_tested *= sizes[sizes > 0].min() / len(train)
-        goals = as_goals(options.goal, classes.tolist())
+        goals = training_goals(options.goal, known.tolist(), classes.tolist())
         model, rule = trained(
             options,
             model,

@@ -148,23 +148,23 @@ def with_model_scores(
         seen, scores=scores, probabilities=chances, scored=scored, notes=notes
     )
 
-# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #a08c836f
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #40c43f7e
 def tie_doubts(
-    rule: Callable[[Table], Labels], X: Table, scores: Floats, threshold: float
+    rule: Callable[[Table], Labels], X: Table, margins: Floats, answers: Labels
 ) -> list[str]:
-    """Say so if many tied rows cross the threshold when they are scored alone."""
-    tied, rows, counts = np.unique(scores, return_index=True, return_counts=True)
-    many = np.flatnonzero(counts > max(len(scores) / 500, 1))
-    for k in many[np.argsort(np.abs(tied[many] - threshold))[:6]]:
+    """Say so if many rows that tie near a margin of 0 get other answers alone."""
+    tied, rows, counts = np.unique(margins, return_index=True, return_counts=True)
+    many = np.flatnonzero(counts > max(len(margins) / 500, 1))
+    for k in many[np.argsort(np.abs(tied[many]))[:6]]:
         with suppress(ValueError):  # `probed` reports a model that fails on few rows
-            if ask(rule, X, rows[[k]]).item() != (tied[k] >= threshold):
+            if ask(rule, X, rows[[k]]).item() != answers[rows[k]]:
                 return [
                     f"Rounding moves {counts[k]:,} tied rows across the threshold when "
                     "they are scored one at a time. Give X as float64, or scale it."
                 ]
     return []
 
-# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #83c8a611
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #0d4ec8ba
 def steered(
     seen: Observations,
     model: Any,
@@ -195,7 +195,7 @@ def steered(
 
     choice = choice._replace(
         notes=[scale_in_words(model, response, label)],
-        doubts=tie_doubts(reaches, X, scores, cut.threshold),
+        doubts=tie_doubts(reaches, X, scores - cut.threshold, scores >= cut.threshold),
     )
     if label is None:
         notes = probed(model, partial(cut.decides, model), X)
@@ -203,22 +203,25 @@ def steered(
         notes = probed(model, partial(cut.predict, model, classes=classes), X)
     return replace(seen, notes=seen.notes + notes), choice, cut
 
-# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #58cb47d8
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #eb5c2272
 def applied(
     seen: Observations, model: Any, X: Table, classes: Labels, rule: Rule
 ) -> tuple[Observations, Choice]:
     """Predict by a rule that the held-out rows had no part in."""
     predict = partial(rule.predict, model, classes=classes)
-    codes = prediction_codes("predicted", predict(X), seen.classes, len(seen.y))[0]
+    codes = prediction_codes(
+        "predicted", said := predict(X), seen.classes, len(seen.y)
+    )[0]
     notes = seen.notes + probed(model, predict, X)
     seen = replace(redrawn(seen, codes), predicted=codes, notes=notes)
+    table = score_table(model, X, rule.response)
     if not isinstance(rule, Cut):
-        return seen, Choice(notes=[rule.in_words()])
+        ranked = np.sort(rule.merits(table) + rule.offsets, axis=1)
+        doubts = tie_doubts(predict, X, ranked[:, -1] - ranked[:, -2], said)
+        return seen, Choice(notes=[rule.in_words()], doubts=doubts)
+    margins = class_scores(model, table, rule.label) - rule.threshold
+    doubts = tie_doubts(predict, X, margins, said)
     scale = scale_in_words(model, rule.response, rule.label)
-    scores = class_scores(model, score_table(model, X, rule.response), rule.label)
-    doubts = tie_doubts(
-        lambda rows: predict(rows) == rule.label, X, scores, rule.threshold
-    )
     how = f"{scale} The threshold was chosen on the training part."
     return seen, Choice(rule.threshold, rule.label, notes=[how], doubts=doubts)
 
@@ -254,7 +257,7 @@ def ruled(
         return *applied(seen, model, X, classes, rule), rule
     return seen, Choice(), None
 
-# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #dbd9de47
+# %% ../../nbs/5_practice/50_holdout_certificates.ipynb #6f2542b1
 def with_chosen_sets(
     seen: Observations, model: Any, X: Table, goals: Sequence[Goal], delta: float
 ) -> tuple[Observations, Choice, Cut | None]:
@@ -277,12 +280,11 @@ def with_chosen_sets(
         )
 
     notes = probed(model, lambda rows: sets_of(rows).sum(axis=1), X)
-    nearest_first = np.argsort(np.abs(table - cut.threshold).min(axis=0))
-    doubts = [
-        doubt
-        for c in nearest_first[:30]
-        for doubt in tie_doubts(partial(sets_of, c=c), X, table[:, c], cut.threshold)
-    ]
+    doubts, margins = list[str](), table - cut.threshold
+    for c in np.argsort(np.abs(margins).min(axis=0))[:30]:
+        doubts += tie_doubts(
+            partial(sets_of, c=c), X, margins[:, c], margins[:, c] >= 0
+        )
     scale = f"The sets' scores are from {response}."
     return seen, choice._replace(notes=[scale, *notes], doubts=doubts[:1]), cut
 

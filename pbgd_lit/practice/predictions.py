@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ROW_BY_ROW', 'unlabelled_columns', 'sample_findings', 'in_their_order', 'certify_predictions', 'certify_improvement',
            'as_marks', 'certify_outcomes', 'pair_for', 'merging_notes', 'against_the_rest', 'likelier_class',
-           'abstaining_rows', 'scored_rows', 'class_for_threshold', 'certify_threshold']
+           'abstaining_rows', 'scored_rows', 'check_one_column', 'class_for_threshold', 'certify_threshold']
 
 # %% ../../nbs/5_practice/60_predictions.ipynb #1967bb25
 from collections.abc import Hashable, Sequence
@@ -423,40 +423,38 @@ def scored_rows(
     labels, known = against_the_rest("y", y, pair), sorted(pair, key=sort_key)
     return with_scores(observe(labels, below, request, known), scores, pair[1])
 
-# %% ../../nbs/5_practice/60_predictions.ipynb #47f4fab2
-def class_for_threshold(
+# %% ../../nbs/5_practice/60_predictions.ipynb #bb132176
+def check_one_column(
     goals: Sequence[Goal], classes: list[Hashable], scores_for: Hashable
-) -> Hashable:
-    """Return the class that the scores are for, if one threshold can serve."""
-    main = first_trade_off(goals)
-    if not (main or steering(goals, classes)):
-        raise ValueError(
-            "A threshold is chosen for a goal of recall, precision, cost, F1, balanced "
-            "error or decided_error. To check any other goal, use certify_predictions."
-        )
-    if for_several_classes(goals, classes):
+) -> None:
+    """Refuse goals on many classes that one class's scores cannot speak of."""
+    if len(classes) <= 2:
+        return
+    if for_several_classes(goals, classes) or any(
+        goal.measure == "balanced_error" for goal in goals
+    ):
         raise ValueError(
             "One threshold on one class's scores cannot meet goals for several of the "
-            f"{len(classes):,} classes. Name one class, or give the model to "
+            f"{len(classes):,} classes. Ask about one class, or give the model to "
             "CertifiedClassifier (pbgd-lit fit)."
         )
-    is_named = scores_for is not None or any(g.label is not None for g in goals)
-    if len(classes) > 2 and not is_named:
+    if goals and scores_for is None and all(goal.label is None for goal in goals):
         raise ValueError(
             f"There are {len(classes)} classes. Name the one that the scores are for "
             "with scores_for (--scores-for)."
         )
-    if (
-        len(classes) > 2
-        and not steering(goals, classes)
-        and main
-        and main.label is None
-    ):
+
+
+def class_for_threshold(
+    goals: Sequence[Goal], classes: list[Hashable], scores_for: Hashable
+) -> Hashable:
+    """Return the class that the scores are for, if one threshold can serve."""
+    if not (first_trade_off(goals) or steering(goals, classes)):
         raise ValueError(
-            f"One class's scores cannot choose a rule for the {main.measure} of "
-            f"{len(classes)} classes. Give the model to CertifiedClassifier (pbgd-lit "
-            "fit), or merge the other classes in y."
+            "A threshold is chosen for a goal of recall, precision, cost, F1, balanced "
+            "error or decided_error. To check any other goal, use certify_predictions."
         )
+    check_one_column(goals, classes, scores_for)
     return scored_class(goals, classes, scores_for)
 
 # %% ../../nbs/5_practice/60_predictions.ipynb #e6898acd

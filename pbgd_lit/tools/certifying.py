@@ -7,7 +7,7 @@ __all__ = ['OUTPUTS', 'Columns', 'Keywords', 'NOT_UNIFORM', 'sheet_of', 'with_ab
            'keywords_of', 'choosing', 'from_scores', 'from_columns', 'from_model', 'certificate_of', 'describe',
            'Found', 'from_queue', 'from_file', 'certify']
 
-# %% ../../nbs/tools/66_certify_command.ipynb #75ac5429
+# %% ../../nbs/tools/66_certify_command.ipynb #c2fcbf91
 import sys
 from argparse import Namespace
 from collections.abc import Hashable
@@ -26,7 +26,6 @@ from ..practice.best import certify_best
 from pbgd_lit.practice.goals import (
     FOR_EVERY_CLASS,
     as_goals,
-    for_several_classes,
     scored_class,
     when_abstaining,
     with_scored_class,
@@ -37,6 +36,7 @@ from pbgd_lit.practice.predictions import (
     certify_outcomes,
     certify_predictions,
     certify_threshold,
+    check_one_column,
     merging_notes,
     pair_for,
 )
@@ -203,7 +203,7 @@ def keywords_of(arguments: Namespace, sheet: Sheet, columns: Columns) -> Keyword
         keywords["costs"] = costs_of(arguments, spelt, options)
     return keywords | sample_keywords(arguments, sheet, columns)
 
-# %% ../../nbs/tools/66_certify_command.ipynb #f124c158
+# %% ../../nbs/tools/66_certify_command.ipynb #cd5fb944
 NOT_UNIFORM = {"strata", "shares", "prevalence", "judge"}
 
 
@@ -233,8 +233,7 @@ def from_scores(
     classes = with_scored_class(label_codes(y, may_lack=True)[0], scores_for)
     goals = as_goals(keywords["goal"], classes)
     main = first_trade_off(goals)
-    trades = main and (main.label is not None or len(classes) <= 2)
-    trades = trades and not keywords.keys() & {"sequential", *NOT_UNIFORM}
+    trades = main and not keywords.keys() & {"sequential", *NOT_UNIFORM}
     if threshold is None and (trades or steering(when_abstaining(goals)[0], classes)):
         return choosing(y, scores, scores_for=scores_for, **keywords)
     if threshold is None and not scores.between(0, 1).all():
@@ -242,16 +241,7 @@ def from_scores(
             "The scores are not probabilities. Give a --threshold, or a goal that "
             "chooses one."
         )
-    if for_several_classes(goals, classes):
-        raise ValueError(
-            "--scores are for one class, so the goals must be for that one."
-        )
-    named = scores_for is not None or any(g.label is not None for g in goals)
-    if goals and len(classes) > 2 and not named:
-        raise ValueError(
-            f"There are {len(classes)} classes. Name the one that the scores are for "
-            "with --scores-for."
-        )
+    check_one_column(goals, classes, scores_for)
     if len(classes) > 2 and "prevalence" in keywords:
         raise ValueError(
             "--scores takes all the other classes as one, so with more than two give "

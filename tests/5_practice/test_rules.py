@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, f1_score, recall_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, LinearSVC
 
 from pbgd_lit import (
@@ -162,8 +163,10 @@ def test_a_recall_that_needs_every_row_is_left_to_the_held_out_rows():
 
 def test_one_column_of_scores_cannot_serve_a_measure_of_many_classes():
     X, y = many(500, 0)
-    with pytest.raises(ValueError, match="One class's scores cannot"):
-        certify_threshold(y, X[:, 0], Goal("balanced_error", 0.3), scores_for=1)
+    for others in [], [Goal("recall", 0.7, 1)], [Goal("f1", 0.2, 1)]:
+        goals = [*others, Goal("balanced_error", 0.3)]
+        with pytest.raises(ValueError, match="one class's scores cannot"):
+            certify_threshold(y, X[:, 0], goals, scores_for=1)
     assert "from the rest" in words(certify_threshold(y, X[:, 0], Goal("f1", 0.3, 1)))
 
 
@@ -174,10 +177,31 @@ def test_scores_for_pairs_of_classes_get_no_rule(n_classes, frozen):
         X, y = many(n // 4, seed)
         return X[y < n_classes], y[y < n_classes]
 
-    svm = SVC(decision_function_shape="ovo")
+    svm = make_pipeline(GridSearchCV(SVC(), {"decision_function_shape": ["ovo"]}))
     assert fit(data, Goal("f1", 0.1, 0), svm, frozen).cut_ is None
     with pytest.raises(ValueError, match="ovr"):
         fit(data, Goal("coverage", 0.9), svm, frozen)
+
+
+def test_tied_expected_costs_fall_the_same_way_in_any_batch():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(900, 2)), rng.integers(6, size=900)
+    costs = {(a, b): abs(a - b) for a in range(6) for b in range(6) if a != b}
+    frozen = FrozenEstimator(KNeighborsClassifier(10).fit(X[:600], y[:600]))
+    model = CertifiedClassifier(frozen, holdout=1.0, goal=Goal("cost", 3), costs=costs)
+    together = model.fit(X[600:], y[600:]).predict(X[600:])
+    assert together.tolist() == [model.predict([row])[0] for row in X[600:]]
+
+
+def test_a_class_that_is_only_held_out_leaves_the_rule_alone():
+    goals = [Goal("recall", 0.6), Goal("balanced_error", 0.4)]
+    model, (X, y) = (
+        CertifiedClassifier(LogisticRegression(), goal=goals, random_state=0),
+        rare(4000, 0),
+    )
+    before = model.fit(X, y).cut_
+    y[model.holdout_rows_[0]] = 9
+    assert model.fit(X, y).cut_ == before
 
 
 def test_a_search_with_listed_folds_still_fits():
