@@ -151,18 +151,20 @@ def headline(c: ClaimSet) -> str:
         return f"With {confidence(c.delta)} confidence, this model's {claims}."
     return promise(c)
 
-# %% ../../nbs/1_bounds/55_wording.ipynb #3eb7674f
+# %% ../../nbs/1_bounds/55_wording.ipynb #59e351de
 def choice_in_words(c: ClaimSet) -> list[str]:
     """Name the chosen candidate, and those that it beats."""
     if c.chosen is None:
         return []
     n_rivals, beaten = len({claim.label for claim in c.rivals}), c.beats
     tried = dict(c.claims[0].budget).get(CANDIDATES, 1)
-    text = f"This model is {c.chosen}, chosen from {tried:,.0f}."
+    text = f"This model is {c.chosen!r}, chosen from {tried:,.0f} tried."
     if c.goal_met is False and not c.doubts:
         text += " No candidate is shown to meet the goal."
     if beaten:
-        names = ", ".join(beaten[:12]) + (" and more" if len(beaten) > 12 else "")
+        names = ", ".join(map(repr, beaten[:12])) + (
+            " and more" if len(beaten) > 12 else ""
+        )
         whom = "all the others" if len(beaten) == tried - 1 > 1 else names
         text += f" It is certified to err less often than {whom}."
     elif n_rivals and not c.doubts:

@@ -312,7 +312,7 @@ def report_html(
     )
     return page(title, [claim, *(paragraph(s, "caveat") for s in caveats(c))], sections)
 
-# %% ../../nbs/tools/04_report.ipynb #c99e185f
+# %% ../../nbs/tools/04_report.ipynb #ed36b9a2
 def fit_report(
     model: BaseEstimator,
     X: Table,
@@ -324,7 +324,9 @@ def fit_report(
     """Return the page for a model that was fitted on X and y."""
     c = model.certificate_
     tested = f"{split_in_words(model, len(y))} {errors_in_words(model, X, y)}"
-    margins = "" if c.threshold_label else picture(partial(draw_method, model, X, y))
+    # Under another rule, a margin below zero is no longer an error.
+    has_rule = (rule := getattr(model, "cut_", None)) and not rule.abstains
+    margins = "" if has_rule else picture(partial(draw_method, model, X, y))
     return report_html(c, title, [model_in_words(model), tested], facts, notes, margins)
 
 # %% ../../nbs/tools/04_report.ipynb #ea68a3e3
