@@ -77,11 +77,11 @@ def judged(seen: Observations, quantity: Quantity, losses: Losses) -> Tally:
         "mean": bad_share(bad.mean, -good.mean, low, high),
     }
 
-# %% ../../nbs/5_practice/64_judged_rows.ipynb #5ab14f8b
+# %% ../../nbs/5_practice/64_judged_rows.ipynb #5d785b6d
 def worth_in_labels(error: Claim, most: int) -> int:
     """Return how many labels alone would bound the error rate as tightly."""
     rate = observed(error)
-    delta = error.figures["delta"] / error.figures["n_candidates"]
+    delta = error.figures["delta"] / error.figures.get("n_candidates", 1)
 
     def is_enough(m: int) -> bool:
         # Between two whole numbers of errors, so that more labels are always better.
