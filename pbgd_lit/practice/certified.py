@@ -176,7 +176,7 @@ def check_options(
             "Weights act only on training, and a frozen estimator has none."
         )
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #4efdc281
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #62da074f
 def parts_for(
     options: HoldoutOptions,
     m: int,
@@ -189,7 +189,10 @@ def parts_for(
         return np.arange(0), np.arange(m)
     train, held = split_rows(m, units, options.holdout, rng)
     if weights is not None and not len(train := train[weights[train] > 0]):
-        raise ValueError("Every row of the training part has a sample_weight of zero.")
+        raise ValueError(
+            "Every row of the training part has a sample_weight of zero, so there is "
+            "no class to learn."
+        )
     return train, held
 
 
