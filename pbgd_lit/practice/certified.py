@@ -199,11 +199,13 @@ def parts_for(
 def _groups_of(units: Rows | None, rows: Rows) -> Rows | None:
     return None if units is None else group_codes(units[rows], len(rows))
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #b1681c1a
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #3d014a71
 def training_goals(goal: Goals, known: list[Any], classes: list[Any]) -> list[Goal]:
     """List the goals so that a class with only held-out rows changes none of them."""
+    if len(known) < 2:
+        return []
     goals: list[Goal] = []
-    for one in listed_goals(goal) if len(known) > 1 else ():
+    for one in listed_goals(goal):
         goals += as_goals(one, known if one.label is None else classes)
     return goals
 
@@ -306,7 +308,7 @@ def train_and_certify(
     )
     return Certified(model, classes, train, held, certificate, test)
 
-# %% ../../nbs/5_practice/02_certified_classifier.ipynb #5888c91a
+# %% ../../nbs/5_practice/02_certified_classifier.ipynb #cdc26755
 class CertifiedClassifier(HoldoutOptions, WrappedModel):
     """Train a classifier on some of the rows, and certify it on the rest.
 
@@ -326,11 +328,12 @@ class CertifiedClassifier(HoldoutOptions, WrappedModel):
     goal : Goal, list of Goal or None, default=None
         For recall or precision, `predict` gets the threshold that meets the goal and
         gives away least. For cost, F1 or balanced error it gets the best rule, and so
-        it does for goals on several of many classes; that takes up to five more fits.
-        For decided_error, `decides` gets a threshold, and a recall beside it counts the
-        rows that are passed on as found. For coverage, `predict_set` gets one. Other
-        goals are only checked. If one is not met, `fit` warns and the certificate says
-        why; `predict` then has the nearest rule, and `decides` decides nothing.
+        it does for goals on several of many classes; that takes up to five more fits,
+        and at most 100 classes. For decided_error, `decides` gets a threshold and
+        `predict` no rule, and a recall counts the rows that are passed on as found.
+        For coverage, `predict_set` gets a threshold. Other goals are only checked. If
+        one is not met, `fit` warns and the certificate says why; `predict` then has the
+        nearest rule, and a model that cannot abstain safely decides nothing.
     costs : dict or None, default=None
         Maps each mistake, as ``(true, predicted)``, to a cost whose mean is bounded.
     random_state : int, Generator, RandomState or None, default=None

@@ -95,7 +95,7 @@ def estimate(seen: Observations, goal: Goal, tables: Floats) -> Estimate:
     }
     return rate(counted[goal.measure] - hits[:, c], counted[goal.measure])
 
-# %% ../../nbs/5_practice/69_trade_offs.ipynb #c1c134fd
+# %% ../../nbs/5_practice/69_trade_offs.ipynb #fea72c77
 def first_trade_off(goals: Sequence[Goal]) -> Goal | None:
     """Return the first goal for a cost, F1 or the balanced error."""
     return next((goal for goal in goals if goal.measure in TRADE_OFFS), None)
@@ -113,8 +113,10 @@ def regrets(
     """Return how far each confusion matrix is from the best, in standard errors."""
     main = estimate(seen, first_trade_off(goals) or Goal("error", 0.5), tables)
     regret = main.loss / main.error[main.loss.argmin()]
-    for goal in goals if len(goals) > 1 else ():
-        regret += 1000 * np.maximum(room - clearance(seen, goal, tables), 0) ** 2
+    if len(goals) > 1:
+        for goal in goals:
+            lacking = np.maximum(room - clearance(seen, goal, tables), 0)
+            regret += 1000 * lacking**2  # so that it outweighs any gain in the first
     return np.asarray(regret - regret.min())
 
 

@@ -105,7 +105,7 @@ def refutations_of(tests: Sequence[Test]) -> Iterator[Claim]:
             if reverse and not reverse.reaches(reverse.bound):
                 yield reverse
 
-# %% ../../nbs/5_practice/67_verdicts.ipynb #b51795ed
+# %% ../../nbs/5_practice/67_verdicts.ipynb #65757226
 ANOTHER_THRESHOLD = (
     "The predictions were checked as they are. Another threshold might meet the goal"
 )
@@ -168,7 +168,8 @@ def rule_advice(
     elif "recall" in missed and seen.decided is not None:
         yield PASSED_ON
     elif choice.threshold is not None:
-        yield from [FOR_OTHER_GOALS] if missed and choice.goals else []
+        if choice.goals and (missed or traded):
+            yield FOR_OTHER_GOALS
     elif len(seen.classes) > 2 and traded:
         yield ANOTHER_RULE
     elif missed or traded:

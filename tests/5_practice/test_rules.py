@@ -351,6 +351,11 @@ def test_abstaining_decides_nothing_if_a_class_has_too_few_rows():
     assert c.threshold == np.inf and not c.goal_met and "too few rows" in words(c)
 
 
+def test_a_cost_beside_a_goal_to_abstain_is_told_that_it_chose_no_rule():
+    c = fit(rare, [Goal("cost", 0.9), Goal("decided_error", 0.05)]).certificate_
+    assert c.verdict == "unproven" and "with other goals in view" in words(c)
+
+
 def test_a_recall_of_fixed_decisions_keeps_its_meaning():
     X, y = rare(2000, 0)
     goals = [Goal("decided_error", 0.1), Goal("recall", 0.8)]
