@@ -39,8 +39,9 @@ docs: .venv/.dev ## build the site in _docs/ and check its links (needs Quarto a
 	$(BIN)/python .ci/build_site.py $(QUARTO)
 	$(BIN)/python .ci/check_site.py _docs
 
-browse: .venv/.dev ## try the built site in Chromium, on a phone's screen
+browse: .venv/.dev ## try the built site and some reports in Chromium, on a phone and on paper
 	$(BIN)/python .ci/check_browser.py _docs
+	$(ONE_THREAD) $(BIN)/python .ci/check_reports.py
 
 lab: .venv/.notebooks ## open the notebooks in JupyterLab
 	$(BIN)/jupyter lab --ServerApp.root_dir=nbs $(ARGS) nbs/index.ipynb

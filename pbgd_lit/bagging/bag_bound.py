@@ -15,12 +15,13 @@ from ..checks.inputs import Mask, Rows
 
 # %% ../../nbs/3_bagging/55_bag_bound.ipynb #d74ee678
 FIXED_IN_ADVANCE = (
-    "The grid, and any scaling, encoding or selection of columns done before fit, "
-    "were fixed without looking at these rows."
+    "The settings to try, and any preparation of the data, were fixed without these "
+    "rows. Hint: That is the grid, and any scaling, encoding or selection of columns "
+    "before fit."
 )
 LOOSE = (
-    "An out-of-bag bound is loose. CertifiedClassifier(LobagClassifier()) usually "
-    "certifies much more."
+    "An out-of-bag bound is loose: the model may be much better. Hint: "
+    "CertifiedClassifier(LobagClassifier()) usually certifies much more."
 )
 
 

@@ -6,7 +6,7 @@
 __all__ = ['FEWEST_ROWS', 'training_sets', 'as_sizes', 'with_ties_halved', 'Refitter', 'BiasVarianceCurve', 'warn_of_copies',
            'bias_variance_curve']
 
-# %% ../../nbs/3_bagging/58_curves.ipynb #c7c1804d
+# %% ../../nbs/3_bagging/58_curves.ipynb #daf42e46
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,8 +31,9 @@ from .bags import check_whole, fit_voter
 from .decomposition import Loss, decompose
 from .estimation import checked_rows
 from .search import TERMS
+from ..bounds.phrases import without_hint
 from ..checks.cells import cells_of
-from ..checks.doubts import DROP_COPIES, USE_WEIGHTS, copy_doubts
+from ..checks.doubts import copy_doubts
 from pbgd_lit.checks.inputs import (
     Labels,
     Mask,
@@ -195,7 +196,7 @@ def _plan(
         raise ValueError(f"param_range must list values of {name}; got {values!r}.")
     return values, [(clone(estimator).set_params(**{name: v}), size) for v in values]
 
-# %% ../../nbs/3_bagging/58_curves.ipynb #c515a62b
+# %% ../../nbs/3_bagging/58_curves.ipynb #0cfa20d8
 def warn_of_copies(X: Table, y: Labels, point: Point) -> None:
     """Warn if the rows show copies that chance does not explain."""
     if (cells := cells_of(X, len(y))) is None:
@@ -203,8 +204,8 @@ def warn_of_copies(X: Table, y: Labels, point: Point) -> None:
     codes, classes = pd.factorize(y)
     wrong = point.terms.bias.to_numpy() > 0
     for doubt in copy_doubts(cells, codes, list(classes), np.arange(len(y)), wrong):
-        seen = doubt.removesuffix(DROP_COPIES).removesuffix(USE_WEIGHTS)
-        warnings.warn(f"{seen}They flatter the curve, so drop them.", stacklevel=3)
+        advice = "They flatter the curve, so drop them."
+        warnings.warn(f"{without_hint(doubt)} {advice}", stacklevel=3)
 
 # %% ../../nbs/3_bagging/58_curves.ipynb #327058d7
 def bias_variance_curve(

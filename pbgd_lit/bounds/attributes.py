@@ -16,7 +16,7 @@ from .arguments import check_choice
 from .budget import Divisions
 from .claims import Claim, Figures, bound_from, method_of, observed
 
-# %% ../../nbs/1_bounds/67_attributes.ipynb #65d64325
+# %% ../../nbs/1_bounds/67_attributes.ipynb #f7c88a64
 @dataclass(frozen=True)
 class ClassBound:
     """A lower bound on one class's recall or precision.
@@ -60,7 +60,9 @@ class ClassBound:
 
     def as_claim(self) -> Claim:
         """Return the same as a `Claim`."""
-        own = self.figures or {"hits": self.hits}
+        own = dict(self.figures or {"hits": self.hits})
+        if "hits" in own:
+            own["hits"] = self.hits
         return Claim(
             measure=self.measure,
             bound=self.lower_bound,
@@ -89,7 +91,7 @@ def as_class_bound(claim: Claim) -> ClassBound:
         delta=delta,
         lower_bound=claim.bound,
         method=claim.method,
-        figures=None if counted else own,
+        figures=None if own.keys() == {"hits"} else own,
         budget=claim.budget,
     )
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Certificate']
 
-# %% ../../nbs/1_bounds/06_certificate.ipynb #b0b1705c
+# %% ../../nbs/1_bounds/06_certificate.ipynb #20ffd6db
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,13 +15,14 @@ from .budget import CANDIDATES, Budget
 from .claim_sets import ClaimSet
 from .claims import method_of
 from .moves import moved_from
+from .printing import as_html, as_text, in_full
 from .storage import as_json, as_stored, read_fields
-from .wording import INDEPENDENT, ONE_ATTEMPT, as_html, as_text
+from .wording import INDEPENDENT, ONE_ATTEMPT
 
 # %% ../../nbs/1_bounds/06_certificate.ipynb #2b209812
 __getattr__ = moved_from(__name__)  # for pickles and imports of earlier releases
 
-# %% ../../nbs/1_bounds/06_certificate.ipynb #f4dd37f1
+# %% ../../nbs/1_bounds/06_certificate.ipynb #f69afd44
 @dataclass(frozen=True, init=False, repr=False)
 class Certificate(ClaimSet):
     """Guarantees on a classifier, with all that is needed to check them.
@@ -87,13 +88,17 @@ class Certificate(ClaimSet):
         How many draws from the posterior `empirical_risk` is the mean of.
     baseline_error : float or None
         The observed error rate of always guessing the commonest class.
+    confusion : tuple
+        The confusion matrix of a test with up to 100 classes: a true class, an answer
+        (None if it is no class), and how many labelled rows have both, unweighted.
     class_bounds : tuple of ClassBound
         Bounds on recall and precision. They hold together with probability
         1 - `delta`, and together with `risk_bound` with probability 1 - 2 `delta`.
     further_claims : tuple of Claim
         The claims that no attribute above describes.
     assumptions, notes : tuple of str
-        What the guarantee rests on, and warnings about this model.
+        What the guarantee rests on, and warnings about this model. What follows
+        "Hint:" in one is for whoever runs the package, and the report leaves it out.
     doubts : tuple of str
         Empty unless the rows contradict an assumption. Each says what was seen and
         what to do. With any doubt, the bounds are arithmetic and no guarantee.
@@ -120,6 +125,10 @@ class Certificate(ClaimSet):
     def from_json(cls, text: str | bytes) -> Self:
         """Read what `to_json` wrote, in any release. Then call `verify`."""
         return cls(**read_fields(text))
+
+    def details(self) -> str:
+        """Return the printed certificate in full, with the claims that it omits."""
+        return in_full(self)
 
     def __repr__(self) -> str:
         return as_text(self)

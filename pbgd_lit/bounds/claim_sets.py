@@ -6,14 +6,14 @@
 __all__ = ['HEADLINE', 'T', 'Evidence', 'was_asked', 'in_order', 'find_claim', 'View', 'ClaimSet', 'keeps_to_budget',
            'goals_are_whole', 'goals_hold_at_once', 'threshold_is_whole', 'choice_is_paid', 'is_consistent']
 
-# %% ../../nbs/1_bounds/54_claim_sets.ipynb #3d17ef39
+# %% ../../nbs/1_bounds/54_claim_sets.ipynb #58db0a96
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, Generic, TypeVar
 
-from .agreeing_counts import counts_agree
+from .agreeing_counts import Confusion, counts_agree, shown_counts_agree
 from pbgd_lit.bounds.attributes import (
     ATTRIBUTES,
     ClassBound,
@@ -75,7 +75,7 @@ class View(Generic[T]):
         found: T = self if c is None else as_attributes(c.claims)[self.name]
         return found
 
-# %% ../../nbs/1_bounds/54_claim_sets.ipynb #24d3f4a4
+# %% ../../nbs/1_bounds/54_claim_sets.ipynb #a537089a
 @dataclass(frozen=True, init=False, repr=False)
 class ClaimSet:
     """What a certificate holds; `Certificate` describes the fields."""
@@ -85,6 +85,7 @@ class ClaimSet:
     refutations: tuple[Claim, ...] = ()
     more_rows: int | None = None
     baseline_error: float | None = None
+    confusion: Confusion = ()
     threshold: float | None = None
     threshold_label: str | None = None
     set_threshold: float | None = None
@@ -245,7 +246,7 @@ def threshold_is_whole(c: ClaimSet) -> bool:
     is_paid = c.n_candidates > c.m or not c.threshold_label
     return (c.threshold == math.inf or was_swept) and is_paid
 
-# %% ../../nbs/1_bounds/54_claim_sets.ipynb #84948a16
+# %% ../../nbs/1_bounds/54_claim_sets.ipynb #f709c7b8
 def choice_is_paid(c: ClaimSet) -> bool:
     """Tell whether every claim allows for the rivals that are shown."""
     if c.chosen is None:
@@ -279,5 +280,6 @@ def is_consistent(c: ClaimSet) -> bool:
         and goals_are_whole(c)
         and threshold_is_whole(c)
         and choice_is_paid(c)
+        and shown_counts_agree(c.claims, c.confusion)
         and counts_agree(c.claims, slack=bool(c.sweep) or c.set_threshold is not None)
     )

@@ -17,7 +17,7 @@ from .attributes import ClassBound, as_attributes
 from .claim_sets import ClaimSet
 from .claims import Claim
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #881773ee
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #aa8f3092
 FORMAT_VERSION = 3
 Kinds = dict[str, tuple[type, ...]]
 Fields = dict[str, Any]
@@ -39,7 +39,8 @@ _VERSION_2: Kinds = {
 }
 _VERSION_3: Kinds = {
     **_VERSION_2,
-    **dict.fromkeys(["refutations", "rivals", "budget", "evidence"], (list,)),
+    **dict.fromkeys(["refutations", "rivals", "budget"], (list,)),
+    **dict.fromkeys(["evidence", "confusion"], (list,)),
     "set_threshold": _NUMBER + _NOTHING,
     "chosen": (str, *_NUMBER, *_NOTHING),
     "empirical_risk": _NUMBER + _NOTHING,
@@ -145,7 +146,7 @@ def _with_figures(record: object, kinds: Kinds) -> Fields:
         found["budget"] = _table("budget", found["budget"], (str,), _NUMBER)
     return found
 
-# %% ../../nbs/1_bounds/56_certificate_files.ipynb #11bc77fa
+# %% ../../nbs/1_bounds/56_certificate_files.ipynb #010e0fcf
 def _read_version_1(
     record: Fields, kinds: Kinds = _VERSION_1, of_classes: Kinds = _CLASS_BOUND
 ) -> Fields:
@@ -175,6 +176,8 @@ def _read_version_2(
         found["evidence"] = _table(
             "evidence", found["evidence"], (int,), _NUMBER, _NUMBER
         )
+        cell = (str,), (str, *_NOTHING), (int,)
+        found["confusion"] = _table("confusion", found["confusion"], *cell)
     if found["empirical_risk"] is None:
         found["empirical_risk"] = math.nan
     met, verdict = found.pop("goal_met"), found.pop("verdict", None)

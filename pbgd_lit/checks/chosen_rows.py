@@ -98,10 +98,10 @@ def choice_doubts(
         if sign := sign_of_choice(column.iloc[rows], labelled[rows], level):
             doubt = (
                 f"The {labelled[rows].sum():,} labelled rows{where} are unlike the "
-                f"rest: {sign}. The bounds need rows that were picked at random. If "
-                "they were, within the values of some columns, give those as `strata` "
-                "(--strata). Or label such a sample, or remove the rows that the "
-                "guarantee is not meant to cover."
+                f"rest: {sign}. The bounds need rows that were picked at random. "
+                "Hint: If they were, within the values of some columns, give those as "
+                "`strata` (--strata). Or label such a sample, or remove the rows that "
+                "the guarantee is not meant to cover."
             )
             if column.name not in used:
                 doubt += " If that column only records the labelling, --ignore it."
@@ -121,15 +121,15 @@ def balance_notes(labels: Rows, answers: Rows | None = None) -> list[str]:
         return [
             f"Each class has exactly {size:,} rows, so the classes look balanced by "
             "design. If so, only the recalls and the AUC hold in use, and a rare "
-            "class's precision can be far lower. For the rest, give the classes' real "
-            "shares as `prevalence`, to certify_holdout or certify_predictions "
-            "(certify --prevalence)."
+            "class's precision can be far lower. Hint: For the rest, give the "
+            "classes' real shares as `prevalence`, to certify_holdout or "
+            "certify_predictions (certify --prevalence)."
         ]
     if answers is not None and (size := common_size(answers)):
         return [
             f"Each answer is given exactly {size:,} times, so the rows look chosen by "
             "the model's answers. If so, only the precisions hold in use, and a rare "
-            "class's recall can be far lower. For the rest, give the predictions as "
-            "`strata`, and their real `shares` (--strata and --share)."
+            "class's recall can be far lower. Hint: For the rest, give the "
+            "predictions as `strata`, and their real `shares` (--strata and --share)."
         ]
     return []

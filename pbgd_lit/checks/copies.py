@@ -136,7 +136,7 @@ def signs_of_related_rows(X: pd.DataFrame, identifiers: pd.DataFrame) -> list[st
     headed = [name for name in X if re.search(r"(?i:(^|[\W_])id$)|[a-z]I[dD]$", name)]
     signs = [
         f"{name!r} repeats an earlier value in {again:,} of the rows. If such rows "
-        "are related, the guarantee does not hold: give it as --groups."
+        "are related, the guarantee does not hold. Hint: Give it as --groups."
         for name, column in [*identifiers.items(), *X[headed].items()]
         if (again := column[column.notna() & (column != "")].duplicated().sum())
     ]

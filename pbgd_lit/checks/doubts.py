@@ -34,12 +34,13 @@ from pbgd_lit.checks.order import (
 
 # %% ../../nbs/checks/05_doubts.ipynb #851ca3f1
 DROP_COPIES = (
-    "Copies are not independent rows. Drop them, or if equal rows belong together, say "
-    "so with `groups` in CertifiedClassifier (--groups on the command line)."
+    "Copies are not independent rows. Hint: Drop them, or if equal rows belong "
+    "together, say so with `groups` in CertifiedClassifier (--groups on the command "
+    "line)."
 )
 USE_WEIGHTS = (
-    "Fit on the rows as they were before resampling, and balance the classes with "
-    'CertifiedClassifier(class_weight="balanced").'
+    "Hint: Fit on the rows as they were before resampling, and balance the classes "
+    'with CertifiedClassifier(class_weight="balanced").'
 )
 
 
@@ -129,8 +130,8 @@ def sign_of_drift(
 
 # %% ../../nbs/checks/05_doubts.ipynb #d258153f
 NO_REMEDY = (
-    "No bound here covers a changing world, and shuffling would only hide it. Train "
-    "on recent rows, and certify on newer ones with certify_holdout."
+    "No bound here covers a changing world, and shuffling would only hide it. Hint: "
+    "Train on recent rows, and certify on newer ones with certify_holdout."
 )
 AS_IT_STANDS = "the table"
 
@@ -185,13 +186,14 @@ def date_notes(cells: Cells) -> list[str]:
     names = [cells.names[j] for j in cells.dates]
     return [
         f"If the model uses the dates in {name!r}, the guarantee is for rows from the "
-        "same period. For later rows, drop that column or certify on recent ones."
+        "same period. Hint: For later rows, drop that column or certify on recent "
+        "ones."
         for name in names
         if not BIRTH.search(str(name))
     ][:1]
 
 # %% ../../nbs/checks/05_doubts.ipynb #be01ad6d
-UNREAD = "X is not a table, so its rows were not checked for copies."
+UNREAD = "The data is not a table, so its rows were not checked for copies."
 
 
 def one_row_each(groups: Rows, rng: np.random.Generator) -> Rows:

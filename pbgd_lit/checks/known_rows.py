@@ -161,10 +161,10 @@ def remembering(model: Any, X: Table) -> Iterator[tuple[Any, Table]]:
                 yield from remembering(inner, X)
             return
 
-# %% ../../nbs/checks/07_known_rows.ipynb #2bf6d89a
+# %% ../../nbs/checks/07_known_rows.ipynb #b053bf5e
 SEEN_BEFORE = (
-    "The model has seen some of these rows: it was fitted or tuned on them. Give only "
-    "rows that had no part in making it."
+    "The model has seen some of these rows: it was fitted or tuned on them.{} Hint: "
+    "Give only rows that had no part in making it."
 )
 
 
@@ -176,11 +176,11 @@ def known_row_doubts(model: Any, X: Table) -> list[str]:
             support = part.support_vectors_
             with suppress(TypeError, ValueError):  # a wrapper may change the rows first
                 if support.shape[0] and are_among(support, rows, once=True):
-                    return [SEEN_BEFORE]
+                    return [SEEN_BEFORE.format("")]
             continue
         both = zip(part.row_digests_, row_digests(rows, most=100_000), strict=True)
         for old, new in both:
             if (n := np.isin(new, old).sum()) and shared_beyond_chance(old, new):
                 seen = f" At least {n:,} equal one of its own."
-                return [SEEN_BEFORE + seen]
+                return [SEEN_BEFORE.format(seen)]
     return []

@@ -71,14 +71,15 @@ def giveaway_notes(cells: Cells, labels: Rows, classes: list[Hashable]) -> list[
     subject = "The column" if len(names) == 1 else "Each of the columns"
     return [
         f"{subject} {', '.join(names[:3])}{more} alone gives the label in nearly all "
-        "rows. Drop it unless it is known when you predict. If it holds a model's "
-        "predictions, use certify_predictions (pbgd-lit certify)."
+        "rows. That is no use unless it is known before the label is. Hint: Drop it "
+        "unless it is known when you predict. If it holds a model's predictions, use "
+        "certify_predictions (pbgd-lit certify)."
     ]
 
 # %% ../../nbs/checks/03_leaks.ipynb #b6010c66
 RANGES_FROM_ROWS = (
-    "The stumps' ranges seem to come from these very rows, which voids the bound. Fix "
-    "them in advance."
+    "The stumps' ranges seem to come from these very rows, which voids the bound. "
+    "Hint: Fix them in advance."
 )
 
 

@@ -69,7 +69,7 @@ def item_doubts(table: pd.DataFrame, labels: Rows) -> list[str]:
             return [
                 f"The rows repeat items: {filled.sum():,} of them have only "
                 f"{keys.max() + 1:,} values of {name!r}. Rows about one item are not "
-                f"independent. Give --groups {shlex.quote(str(name))}, or keep one row "
-                "of each."
+                f"independent. Hint: Give --groups {shlex.quote(str(name))}, or keep "
+                "one row of each."
             ]
     return []

@@ -40,20 +40,20 @@ def unlabelled_doubts(X: Matrix, unlabelled: Matrix) -> tuple[str, ...]:
     reused, copied = copying(first[0], second[0])
     if reused:
         return (
-            "X_unlabelled repeats rows of X, on which the vote seems steadier than it "
-            "is. Give it only rows that are not in X.",
+            "The unlabelled rows repeat labelled ones, on which the vote seems "
+            "steadier than it is. Hint: Give X_unlabelled only rows that are not in X.",
         )
     # Single precision keeps equal rows tied, however their sums were rounded.
     pairs = zip(first.astype(np.float32), second.astype(np.float32), strict=True)
     if any(ks_2samp(a, b, method="asymp").pvalue < 1e-5 for a, b in pairs):
         return (
-            "X_unlabelled is not distributed like X. It must come from the same "
-            "source, "
-            "in the same form: a Pipeline does not transform it, but `preprocessor` "
-            "does.",
+            "The unlabelled rows are not distributed like the labelled ones. Hint: "
+            "X_unlabelled must come from the same source, in the same form: a "
+            "Pipeline does not transform it, but `preprocessor` does.",
         )
     if copied:
         return (
-            "X_unlabelled holds copies, which are not independent rows. Drop them.",
+            "The unlabelled rows hold copies, which are not independent. Hint: Drop "
+            "them from X_unlabelled.",
         )
     return ()

@@ -305,13 +305,12 @@ def other_claims(plan: Plan, labels: Rows, goals: list[Claim]) -> Iterator[Claim
             if look is not None:
                 yield look.claim
 
-# %% ../../nbs/6_labels/52_plans.ipynb #5b1105fc
+# %% ../../nbs/6_labels/52_plans.ipynb #3aea9135
 ASSUMPTIONS = (
-    "The pool's rows were drawn independently, and new rows come from the same "
-    "distribution.",
-    UNSEEN_ROWS.format("a"),
-    "This is the only plan that was labelled for this goal, and it was made before any "
-    "of the labels were known. It may be looked at, and stopped, at any time.",
+    "The pool was drawn independently at random, and new rows will be like it.",
+    UNSEEN_ROWS.format(""),
+    "Only one plan was labelled for this goal, and it was made before any label. "
+    "Hint: It may be looked at, and stopped, at any time.",
     "Each label is its row's true class.",
     ROW_BY_ROW,
     ONE_ATTEMPT,
@@ -331,13 +330,14 @@ def label_notes(plan: Plan, labels: Rows, strangers: list[Hashable]) -> Iterator
     if (skipped := labels < 0).any():
         yield (
             f"Skipped, and counted at their worst: {skipped.sum():,} of the first "
-            f"{len(labels):,} rows ({turns(skipped)}). Label them, and go on in order."
+            f"{len(labels):,} rows ({turns(skipped)}). Hint: Label them, and go on in "
+            "order."
         )
     if (unknown := ~is_usable(plan, labels) & ~skipped).any():
         examples = ", ".join(f"{label!s:.30}" for label in strangers[:3])
         yield (
-            f"Counted at their worst: labels that are none of the plan's classes, such "
-            f"as {examples} ({turns(unknown)}). Mend any that are slips."
+            "Counted at their worst: labels that are none of the plan's classes, such "
+            f"as {examples} ({turns(unknown)}). Hint: Mend any that are slips."
         )
 
 # %% ../../nbs/6_labels/52_plans.ipynb #01ca1f11

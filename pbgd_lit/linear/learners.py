@@ -48,9 +48,9 @@ from .searches import Found, Search
 
 # %% ../../nbs/2_linear/62_learners.ipynb #910a94fb
 NOTHING_ELSE_LEARNT = (
-    "No scaling, encoding or selection of columns was learnt from these rows "
-    "beforehand. "
-    "Give such steps as `preprocessor`, not earlier in a pipeline."
+    "No preparation of the data was learnt from these rows beforehand. Hint: Give any "
+    "scaling, encoding or selection of columns as `preprocessor`, not earlier in a "
+    "pipeline."
 )
 KERNEL_IS_FIXED = (
     "The kernel is positive semi-definite, and was fixed without these rows."

@@ -138,8 +138,8 @@ def read_prior_vector(prior: Any, kernel: Kernel, n_columns: int) -> Weights:
 
 # %% ../../nbs/2_linear/63_pbgd1_estimator.ipynb #14b52d16
 PRIOR_SAW_ROWS = (
-    "The prior seems to have been fitted on these rows, which voids the bound. Fit it "
-    "on other rows, or use PBGD2, which sets some aside for it."
+    "The prior seems to have been fitted on these rows, which voids the bound. Hint: "
+    "Fit it on other rows, or use PBGD2, which sets some aside for it."
 )
 
 

@@ -398,8 +398,9 @@ def preprocess_rows(fitted: BaseEstimator | None, X: Table, rows: Rows) -> Table
 
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #e9f4db87
 SCALED_ON_THESE_ROWS = (
-    "X seems to have been standardised or scaled on these very rows, which voids a "
-    "PAC-Bayes bound. Pass the raw rows, and give the scaler as `preprocessor` instead."
+    "The data seems to have been standardised or scaled on these very rows, which "
+    "voids a PAC-Bayes bound. Hint: Pass the raw rows, and give the scaler as "
+    "`preprocessor` instead."
 )
 
 
@@ -432,8 +433,8 @@ def warn_if_standardised(X: Table) -> tuple[str, ...]:
 
 # %% ../../nbs/2_linear/52_preprocessing.ipynb #3a5193a0
 FROZEN_PART = (
-    "Part of this model was fitted beforehand (a FrozenEstimator). The bound is void "
-    "if that part saw any of these rows."
+    "Part of this model was fitted beforehand. The bound is void if that part saw any "
+    "of these rows. Hint: That part is a FrozenEstimator."
 )
 
 

@@ -147,8 +147,8 @@ def draw_once(
 
 # %% ../../nbs/2_linear/69_self_certifying.ipynb #6dd1b193
 DRAWN_ONCE = (
-    "This classifier was drawn at random, once. Refitting with other seeds and keeping "
-    "the best voids the guarantee."
+    "This classifier was drawn at random, once. Hint: Refitting with other seeds and "
+    "keeping the best voids the guarantee."
 )
 NO_OTHER_CLASS = "No class can occur besides the {n} in these rows."
 

@@ -95,8 +95,9 @@ def split_rows(
 
 # %% ../../nbs/5_practice/02_certified_classifier.ipynb #178af7ff
 SCALED_BEFORE_SPLIT = (
-    "X seems to have been scaled on all its rows, held-out ones included, which voids "
-    "the bound. Pass the raw rows, and put any scaler inside `estimator`."
+    "The data seems to have been scaled on all its rows, held-out ones included, "
+    "which voids the bound. Hint: Pass the raw rows, and put any scaler inside "
+    "`estimator`."
 )
 
 

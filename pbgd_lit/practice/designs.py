@@ -4,16 +4,16 @@
 
 # %% auto #0
 __all__ = ['WITHIN_STRATA', 'FAIR_JUDGE', 'ONLY_ADDED', 'DESIGNS', 'BY_CHANCE', 'NONE_MISSING', 'Design', 'names_another_class',
-           'refusal', 'tally', 'claim_on', 'strata_assumptions', 'design_assumptions']
+           'refusal', 'tally', 'in_all_rows', 'claim_on', 'strata_assumptions', 'design_assumptions']
 
-# %% ../../nbs/5_practice/65_designs.ipynb #9f51b32c
+# %% ../../nbs/5_practice/65_designs.ipynb #71ca113e
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..bounds.budget import CANDIDATES, THRESHOLDS, Budget
-from ..bounds.claims import Claim
+from ..bounds.claims import Claim, observed_in
 from ..bounds.wording import INDEPENDENT
 from ..checks.inputs import Rows
 from .draws import Tally, grouped, independent, pairs
@@ -32,16 +32,16 @@ class Design(NamedTuple):
 
 
 WITHIN_STRATA = (
-    "Within each {stratum}, the labelled rows were drawn at random and independently, "
-    "and new rows come from the same distribution."
+    "Within each {stratum}, the labelled rows were drawn independently at random, and "
+    "new rows will be like them."
 )
 FAIR_JUDGE = (
-    "The judge marked each row on its own. It was not shown these labels, nor chosen "
-    "or tuned by them."
+    "The judge marked each row on its own, and these labels had no part in making it. "
+    "Hint: It was not shown them, nor chosen or tuned by them."
 )
 ONLY_ADDED = (
     "Since the first look, the model and the goal have stayed the same, and rows have "
-    "only been added. It may be looked at, and stopped, at any time."
+    "only been added. Hint: It may be looked at, and stopped, at any time."
 )
 DESIGNS = {
     "independent": Design(independent, (INDEPENDENT.format(unit="rows"),)),
@@ -99,17 +99,30 @@ def tally(seen: Observations, quantity: Quantity) -> Tally | None:
     losses = quantity.losses(seen.labelled)
     return losses and DESIGNS[seen.design].tally(seen, quantity, losses)
 
-# %% ../../nbs/5_practice/65_designs.ipynb #b7d2a86a
+# %% ../../nbs/5_practice/65_designs.ipynb #d95dc40b
+def in_all_rows(seen: Observations, quantity: Quantity, m: int) -> dict[str, float]:
+    """Return what all the rows show, if a bound counts only m of them."""
+    whole = tally(seen, quantity)
+    if whole is None or whole[1]["m"] <= m:
+        return {}
+    method, figures = whole
+    value = observed_in(quantity.name, method, figures, quantity.reverse)
+    return {"m_in_all": figures["m"], "seen_in_all": value}
+
+
 def claim_on(
     seen: Observations, quantity: Quantity, budget: Budget, **fields: Any
 ) -> Claim | None:
     """Bound a quantity, paying for the candidates and any threshold that it reads."""
     rows, price = seen.paying(quantity.measure.reads)
     if quantity.name == "recall" and seen.debt.sole_class not in (None, quantity.c):
-        rows, price = rows.one_a_group(), 1
+        seen = rows = rows.one_a_group()
+        price = 1
     if (found := tally(rows, quantity)) is None:
         return None
     method, figures = found
+    if rows is not seen:
+        figures |= in_all_rows(seen, quantity, figures["m"])
     paid = budget.among(CANDIDATES, seen.tried).among(THRESHOLDS, price)
     figures["delta"] = paid.share
     if fields.get("family") == "error":  # as the certificate's own attributes have it
@@ -127,8 +140,8 @@ def claim_on(
 # %% ../../nbs/5_practice/65_designs.ipynb #63ed2f73
 BY_CHANCE = "Chance alone decided which rows were labelled."
 NONE_MISSING = (
-    "Where classes or subgroups are bounded together, these rows hold every one that "
-    "there is."
+    "These rows hold every class and subgroup that there is. Hint: Only the bounds "
+    "that hold all at once need this."
 )
 
 

@@ -116,5 +116,6 @@ def judge_notes(seen: Observations, error: Claim) -> Iterator[str]:
     if agreed == m >= 30:
         yield (
             "If the judge's answers were corrected from the labels, or the labels "
-            "copied from them, the bounds are void. Give them as they first were."
+            "copied from them, the bounds are void. Hint: Give them as they first "
+            "were."
         )

@@ -44,8 +44,9 @@ from ..votes.scores import VoteMethod
 # %% ../../nbs/5_practice/03_other_models.ipynb #4bda481c
 FIXED_STEPS = (Normalizer, PolynomialFeatures, Stumps)
 SEARCH_IS_DECLARED = (
-    "n_candidates counted every kernel or feature map that was tried on these rows, by "
-    "hand or by GridSearchCV, and this certificate was not picked from several."
+    "Every setting that was tried on these rows was declared, and this certificate "
+    "was not picked from several. Hint: n_candidates must count every kernel or "
+    "feature map, tried by hand or by GridSearchCV."
 )
 
 

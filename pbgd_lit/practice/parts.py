@@ -220,14 +220,14 @@ def strata_notes(seen: Observations) -> Iterator[str]:
     if not is_given and n < LARGE_POOL * seen.has_label.sum():
         yield (
             f"The strata's shares are taken from only {n:,} rows, so they are rough, "
-            "and the bounds do not allow for that. Give `shares` (--share), or add "
-            f"rows without labels until there are {LARGE_POOL} for each label."
+            "and the bounds do not allow for that. Hint: Give `shares` (--share), or "
+            f"add rows without labels until there are {LARGE_POOL} for each label."
         )
     is_one_each = one_each(seen.predicted, np.asarray(seen.stratum), len(strata.names))
     if is_one_each is not None and not strata.fixed.keys() & {"y", "predicted"}:
         yield (
-            "Each stratum has one prediction here. If that is so by design, add the "
-            "predictions to `strata` (--strata), and the bounds will be tighter."
+            "Hint: Each stratum has one prediction here. If that is so by design, add "
+            "the predictions to `strata` (--strata), and the bounds will be tighter."
         )
     if len(unseen := np.flatnonzero((strata.sizes == 0) & (strata.shares > 0))):
         names = ", ".join(repr(strata.names[k]) for k in unseen[:5])

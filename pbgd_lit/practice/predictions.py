@@ -406,8 +406,8 @@ def abstaining_rows(
     label = scored_class([], classes, request.scores_for)
     predicted, confidence = likelier_class(column("scores", scores), classes, label)
     rule = (
-        f"It predicts {label} where the score p is at least 0.5, and its confidence "
-        "is max(p, 1 - p)."
+        f"Hint: It predicts {label} where the score p is at least 0.5, and its "
+        "confidence is max(p, 1 - p)."
     )
     seen = replace(observe(y, predicted, request, classes), n_known=0)
     return with_scores(seen, values, label), confidence, [rule]

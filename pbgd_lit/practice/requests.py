@@ -170,14 +170,14 @@ def swap_notes(seen: Observations) -> list[str]:
     if len(seen.subgroups) > max(20, n / 12):
         notes.append(
             f"The subgroups have only {n / len(seen.subgroups):.0f} rows on average. "
-            f"{BY_OR_GROUPS}"
+            f"Hint: {BY_OR_GROUPS}"
         )
     if seen.groups is not None and (n_groups := seen.groups.max() + 1) <= min(
         10, n / 20
     ):
         notes.append(
             f"The bound counts only {n_groups} groups, however many rows they have. "
-            f"{BY_OR_GROUPS}"
+            f"Hint: {BY_OR_GROUPS}"
         )
     for note in notes:
         warnings.warn(note, stacklevel=6)

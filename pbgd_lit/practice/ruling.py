@@ -68,8 +68,9 @@ def tie_doubts(
         with suppress(ValueError):  # `probed` reports a model that fails on few rows
             if ask(rule, X, rows[[k]]).item() != answers[rows[k]]:
                 return [
-                    f"Rounding moves {counts[k]:,} tied rows across the threshold when "
-                    "they are scored one at a time. Give X as float64, or scale it."
+                    f"Rounding moves {counts[k]:,} tied rows across the threshold "
+                    "when they are scored one at a time. Hint: Give X as float64, or "
+                    "scale it."
                 ]
     return []
 
@@ -194,7 +195,7 @@ def with_chosen_sets(
         doubts += tie_doubts(
             partial(sets_of, c=c), X, margins[:, c], margins[:, c] >= 0
         )
-    scale = f"The sets' scores are from {response}."
+    scale = f"Hint: The sets' scores are from {response}."
     return seen, choice._replace(notes=[scale, *notes], doubts=doubts[:1]), cut
 
 

@@ -95,14 +95,14 @@ def scale_in_words(model: Any, response: str, label: Hashable) -> str:
     what, own = "score" if label is not None else "confidence", list(model.classes_)
     if response == "predict_proba":
         return (
-            f"That {what} is {'the highest' if label is None else 'a'} probability, "
-            "from predict_proba."
+            f"Hint: That {what} is {'the highest' if label is None else 'a'} "
+            "probability, from predict_proba."
         )
     if label is None:
         how = "the size of" if len(own) == 2 else "half the winner's lead in"
     else:
         how = "from" if len(own) > 2 else "minus" if label == own[0] else "that of"
-    return f"That {what} is {how} decision_function, and no probability."
+    return f"Hint: That {what} is {how} decision_function, and no probability."
 
 # %% ../../nbs/5_practice/61_model_scores.ipynb #01574983
 @dataclass(frozen=True)

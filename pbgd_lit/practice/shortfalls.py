@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AFRESH', 'enlarged', 'rows_wanted', 'counted_rows', 'Shortfall', 'why_not', 'shortfalls', 'more_rows', 'explained']
 
-# %% ../../nbs/5_practice/56_shortfalls.ipynb #0dea5fa4
+# %% ../../nbs/5_practice/56_shortfalls.ipynb #7435b106
 import math
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..bounds.claims import Claim, Figures, bound_from, method_of, observed
-from ..bounds.phrases import amount, name_of
+from ..bounds.phrases import amount, name_of, seen_in
 
 # %% ../../nbs/5_practice/56_shortfalls.ipynb #2d8881f5
 def enlarged(figures: Figures, m: int) -> Figures:
@@ -69,7 +69,7 @@ def counted_rows(claim: Claim) -> str:
         kind = f"{unit} with {kind}"
     return kind + ("" if claim.subgroup is None else f" in {claim.subgroup}")
 
-# %% ../../nbs/5_practice/56_shortfalls.ipynb #baad4ca5
+# %% ../../nbs/5_practice/56_shortfalls.ipynb #4bf6635d
 class Shortfall(NamedTuple):
     """Why a goal is not met, and how many times as many rows would meet it."""
 
@@ -84,7 +84,9 @@ def why_not(
     m, rows = claim.figures["m"], counted_rows(claim)
     if m == 0:
         return Shortfall(f"There are too few rows: the test has no {rows}.", math.nan)
-    seen = f"its {name_of(claim)} is {amount(claim.measure, observed(claim))} {where}"
+    seen = (
+        f"its {name_of(claim)} is {amount(claim.measure, seen_in(claim).value)} {where}"
+    )
     promising = claim.reaches(observed(claim))
     if promising and (wanted := rows_wanted(claim)):
         text = (
@@ -130,7 +132,7 @@ def more_rows(found: Sequence[Shortfall], m: int) -> int | None:
 # %% ../../nbs/5_practice/56_shortfalls.ipynb #6077ca25
 AFRESH = (
     "Settle the size of a larger test beforehand, and draw it afresh: adding rows "
-    "until the goal is met voids the confidence. On new rows, sequential=True "
+    "until the goal is met voids the confidence. Hint: On new rows, sequential=True "
     "(--sequential) lets you stop when it is met."
 )
 

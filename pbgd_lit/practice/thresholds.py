@@ -324,8 +324,8 @@ def just_below(scores: Floats) -> Floats:
 # %% ../../nbs/5_practice/57_thresholds.ipynb #150d426b
 TOO_CLOSE = Shortfall(
     "The scores that would decide it differ only after their fifth digit, where "
-    "rounding could move them. Give scores that are spread out, such as log-odds in "
-    "place of probabilities near 1."
+    "rounding could move them. Hint: Give scores that are spread out, such as "
+    "log-odds in place of probabilities near 1."
 )
 
 

@@ -117,8 +117,9 @@ LEARNT = (
     "another model, or more rows to train on."
 )
 LEARNS = (
-    "CertifiedClassifier (pbgd-lit fit) learns a weight for each class, if it is given "
-    "a model that has scores and that it can fit again on folds of the training part."
+    "Hint: CertifiedClassifier (pbgd-lit fit) learns a weight for each class, if it "
+    "is given a model that has scores and that it can fit again on folds of the "
+    "training part."
 )
 ANOTHER_RULE = f"Another rule might meet the goal. {LEARNS}"
 ONE_THRESHOLD = (
@@ -129,8 +130,8 @@ NO_WEIGHTS = (
     "goals together: to find more of one class is to lose some of another."
 )
 PASSED_ON = (
-    "This recall is of every prediction, decided or not. To count the rows that are "
-    "passed on as found, ask for wrongly_decided (--max-wrongly-decided)."
+    "This recall is of every prediction, decided or not. Hint: To count the rows that "
+    "are passed on as found, ask for wrongly_decided (--max-wrongly-decided)."
 )
 
 
@@ -175,7 +176,7 @@ def rule_advice(
     elif missed or traded:
         is_uniform = seen.design in ("independent", "grouped") and seen.judge is None
         can_choose = is_uniform and (traded or missed != {"error"})
-        how = ": certify_threshold (--scores) chooses one." if can_choose else "."
+        how = ". Hint: certify_threshold (--scores) chooses one." if can_choose else "."
         yield ANOTHER_THRESHOLD + how
 
 # %% ../../nbs/5_practice/67_verdicts.ipynb #295e0115
@@ -237,6 +238,7 @@ def gap_doubts(
         return []
     return [
         f"The improvement rests on {gaps.sum():,} rows where the old model has no "
-        "answer. If it was not run on them, run it. If it failed on them, say so in "
-        "those cells: with 'no answer', or in a column of pass and fail with 'fail'."
+        "answer. Hint: If it was not run on them, run it. If it failed on them, say "
+        "so in those cells: with 'no answer', or in a column of pass and fail with "
+        "'fail'."
     ]

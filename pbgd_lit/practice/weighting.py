@@ -61,9 +61,9 @@ def shuffle_notes(seen: Observations, claims: Sequence[Claim]) -> Iterator[str]:
         is_mixed = np.isin(strata[rows.wrong], strata[~rows.wrong]).any()
         if is_mixed and in_runs(1 * wrong):
             yield (
-                "The errors lie together among the rows, so only the shuffle makes the "
-                "blocks random. For a certificate to hand on, draw random_state "
-                "(--seed) at random, once."
+                "The errors lie together among the rows, so only the shuffle makes "
+                "the blocks random. Hint: For a certificate to hand on, draw "
+                "random_state (--seed) at random, once."
             )
 
 # %% ../../nbs/5_practice/63_weighted_rows.ipynb #7b169290

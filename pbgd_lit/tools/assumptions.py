@@ -18,9 +18,9 @@ from .text import Options, fits, listed, taking_notes
 
 # %% ../../nbs/tools/71_assumptions.ipynb #8c9a5639
 READ_AS_MEANT = (
-    "The file was read as it was meant. Its header, decimal marks, order of day and "
-    "month, gap codes and spellings of labels count as fixed in advance, though they "
-    "were guessed from all the rows."
+    "The file was read as it was meant. Hint: Its header, decimal marks, order of day "
+    "and month, gap codes and spellings of labels count as fixed in advance, though "
+    "they were guessed from all the rows."
 )
 LABELLED_ROWS = "New rows are like those that had a label; the others were dropped."
 SPARSE_ROWS = "The table was to be sparse, though only counted rows make it so wide."
@@ -42,8 +42,8 @@ def reading_assumptions(
     if unsettled := [name for name in again if again[name] != kinds[name]]:
         assumptions.append(
             f"The use of {listed(unsettled)} (as numbers, dates, categories, text or "
-            "not at all) counts as fixed in advance, though the counted rows helped to "
-            "decide it. To settle it, give --text, --keep or --drop."
+            "not at all) counts as fixed in advance, though the counted rows helped "
+            "to decide it. Hint: To settle it, give --text, --keep or --drop."
         )
     return tuple(assumptions)
 

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['OUTPUTS', 'Columns', 'Keywords', 'NOT_UNIFORM', 'sheet_of', 'with_absent_class', 'columns_of', 'sample_keywords',
            'keywords_of', 'choosing', 'from_scores', 'from_columns', 'from_model', 'certificate_of', 'describe',
-           'Found', 'from_queue', 'from_file', 'certify']
+           'Found', 'from_queue', 'from_file', 'model_of', 'report_of', 'certify']
 
-# %% ../../nbs/tools/66_certify_command.ipynb #c2fcbf91
+# %% ../../nbs/tools/66_certify_command.ipynb #80067e07
 import sys
 from argparse import Namespace
 from collections.abc import Hashable
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ from ..practice.thresholds import steering
 from ..practice.trade_offs import break_even, first_trade_off
 from . import queues
 from .assumptions import LABELLED_ROWS, READ_AS_MEANT
-from .describing import file_fact, laid_out
+from .describing import file_fact, file_name, laid_out
 from .files import write_atomically
 from .goal_options import class_of, costs_of, goals_of, shares_of
 from .grids import Grid
@@ -65,6 +66,7 @@ from pbgd_lit.tools.running import (
     check_outputs,
     naming,
     open_model,
+    printed,
     reading_options,
     say,
 )
@@ -395,7 +397,42 @@ def from_file(arguments: Namespace) -> Found:
         certificate = certificate_of(arguments, sheet, model)
     return Found(certificate, sheet.grid, str(sheet.y.name), describe(arguments, sheet))
 
-# %% ../../nbs/tools/66_certify_command.ipynb #e7f91d26
+# %% ../../nbs/tools/66_certify_command.ipynb #d25a4188
+def model_of(arguments: Namespace, found: Found) -> tuple[str, str]:
+    """Return a default name for the model, and a sentence on how it was judged."""
+    target = repr(found.subject)
+    if arguments.model:
+        return arguments.model.name, f"Its answers were checked against {target}."
+    if arguments.plan:
+        name = f"Model of {arguments.plan.name}"
+        return name, f"The plan holds its answers, which were checked against {target}."
+    if arguments.correct is not None:
+        return f"Model marked in {target}", "Each answer was marked right or wrong."
+    column = found.certificate.chosen or arguments.predicted or arguments.scores
+    what = "scores" if arguments.scores is not None else "answers"
+    how = f"Its {what}, in the column {column!r}, were checked against {target}."
+    return f"Model behind {column!r}", how
+
+
+def report_of(arguments: Namespace, found: Found, notes: list[str]) -> str:
+    """Return the report's page."""
+    # It imports scikit-learn and Matplotlib, which are slow.
+    from pbgd_lit.tools.report import Subject, report_html
+
+    facts = found.facts | {"SHA-256 of the file": found.grid.sha256}
+    if arguments.model:
+        facts["SHA-256 of the model"] = sha256(arguments.model.read_bytes()).hexdigest()
+    default, how = model_of(arguments, found)
+    subject = Subject(
+        model_name=arguments.model_name or default,
+        data_name=arguments.data_name or file_name(arguments.file),
+        model=[how],
+        facts=facts | {"Command": arguments.command_line},
+        reading=notes,
+    )
+    return report_html(found.certificate, subject)
+
+
 def certify(arguments: Namespace) -> int:
     """Certify a file's predictions, and return the exit status."""
     inputs = arguments.file, arguments.model, arguments.plan
@@ -403,24 +440,12 @@ def certify(arguments: Namespace) -> int:
     log = sys.stderr if arguments.json else sys.stdout
     with taking_notes() as notes:
         read = from_queue if arguments.plan else from_file
-        certificate, grid, subject, facts = read(arguments)
-    lines = laid_out(facts) + notes
+        found = read(arguments)
+    certificate, lines = found.certificate, laid_out(found.facts) + notes
     if arguments.report:
-        # These import scikit-learn and Matplotlib, which are slow.
-        from pbgd_lit.tools.explaining import evidence_in_words
-        from pbgd_lit.tools.report import report_html
-
-        facts |= {
-            "SHA-256 of the file": grid.sha256,
-            "Command": arguments.command_line,
-        }
-        title = f"Certificate for {subject} in {arguments.file.name}"
-        html = report_html(
-            certificate, title, [evidence_in_words(certificate)], facts, notes
-        )
-        write_atomically(arguments.report, html)
+        write_atomically(arguments.report, report_of(arguments, found, notes))
         lines.append(f"Wrote {arguments.report}.")
-    say("\n".join([*lines, "", str(certificate)]), log)
+    say("\n".join([*lines, "", printed(certificate, arguments)]), log)
     if arguments.json:
         print(certificate.to_json(), flush=True)
     if certificate.verdict == "refuted" and (arguments.sequential or arguments.plan):

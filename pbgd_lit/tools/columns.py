@@ -193,5 +193,5 @@ def convert(
             X[name] = pd.Series(words, column.lines, dtype=object).mask(column.gaps)
         marks |= {name: mark} if mark else {}
     if "," in marks.values() and not options.decimal:
-        note("Read numbers with a decimal comma; --decimal overrules.")
+        note("Read numbers with a decimal comma. Hint: --decimal overrules.")
     return pd.DataFrame(X, index=grid.cells.index), marks

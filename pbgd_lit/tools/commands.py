@@ -6,13 +6,14 @@
 __all__ = ['make_model', 'check_classes', 'order_notes', 'as_given', 'fit_table', 'fit', 'answers_of', 'predictions_csv',
            'predict', 'stored_certificate', 'verify']
 
-# %% ../../nbs/tools/58_commands.ipynb #4532f2ef
+# %% ../../nbs/tools/58_commands.ipynb #59cf0744
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, cast
 
@@ -31,7 +32,7 @@ from ..checks.inputs import Table, is_sparse
 from ..checks.order import chance_of_order, clock_of
 from ..practice.scoring import has_scores, response_of, score_table
 from .assumptions import reading_assumptions, sample_doubts
-from .describing import laid_out, table_facts
+from .describing import file_name, laid_out, table_facts
 from .explaining import uncounted_rows
 from .files import write_atomically
 from .goal_options import costs_of, goals_of, with_error_goal
@@ -46,6 +47,7 @@ from pbgd_lit.tools.running import (
     check_outputs,
     naming,
     open_model,
+    printed,
     reading_options,
     say,
 )
@@ -107,8 +109,8 @@ def order_notes(table: LoadedTable, seed: int) -> tuple[str, ...]:
         if column is not None and chance_of_order(column) < 1e-3 / len(columns):
             return (
                 f"The rows are sorted by {listed([column.name])}, so only the split "
-                "makes those that are counted a random sample. For a certificate to "
-                "hand on, draw --seed at random, once.",
+                "makes those that are counted a random sample. Hint: For a "
+                "certificate to hand on, draw --seed at random, once.",
             )
     return ()
 
@@ -161,7 +163,7 @@ def fit_table(
     model.table_layout_, model.table_sha256_ = table.layout, table.grid.sha256
     return model
 
-# %% ../../nbs/tools/58_commands.ipynb #83959c08
+# %% ../../nbs/tools/58_commands.ipynb #e10f35eb
 def fit(arguments: Namespace) -> int:
     """Fit a model to a table, print its certificate, and write the files asked for."""
     check_outputs([arguments.file], [arguments.save, arguments.report])
@@ -186,20 +188,30 @@ def fit(arguments: Namespace) -> int:
     if arguments.save:
         from pbgd_lit.tools.model_files import model_as_bytes  # skops is slow to import
 
-        contents[arguments.save] = model_as_bytes(model)
+        contents[arguments.save] = model_file = model_as_bytes(model)
     if arguments.report:
-        from pbgd_lit.tools.report import fit_report  # and so is Matplotlib
+        from pbgd_lit.tools.report import Subject, fit_report  # and so is Matplotlib
 
         facts |= {
             "SHA-256 of the file": table.grid.sha256,
             "Command": arguments.command_line,
         }
-        title = f"Certificate for {y.name} in {arguments.file.name}"
-        contents[arguments.report] = fit_report(model, table.X, y, title, facts, notes)
+        default = f"Model fitted to {file_name(arguments.file)}"
+        if arguments.save:
+            default = arguments.save.name
+            facts["SHA-256 of the model"] = sha256(model_file).hexdigest()
+        subject = Subject(
+            model_name=arguments.model_name or default,
+            data_name=arguments.data_name or file_name(arguments.file),
+            model=[f"Its task is to predict {y.name!r}."],
+            facts=facts,
+            reading=notes,
+        )
+        contents[arguments.report] = fit_report(model, table.X, y, subject)
     for path, content in contents.items():
         write_atomically(path, content)
     written = [f"Wrote {path}." for path in contents]
-    say("\n".join([*written, "", str(model.certificate_)]), log)
+    say("\n".join([*written, "", printed(model.certificate_, arguments)]), log)
     if arguments.json:
         print(model.certificate_.to_json(), flush=True)
     return GOAL_NOT_MET if model.certificate_.goal_met is False else 0
@@ -275,7 +287,7 @@ def stored_certificate(path: Path, trusted: Sequence[str] = ()) -> Certificate:
         raise ValueError("This model has no certificate.")
     return certificate
 
-# %% ../../nbs/tools/58_commands.ipynb #eafd7d26
+# %% ../../nbs/tools/58_commands.ipynb #d480c1e0
 def verify(arguments: Namespace) -> None:
     """Print a certificate if its bounds follow from its figures, and fail if not."""
     with naming(arguments.certificate):
@@ -296,5 +308,5 @@ def verify(arguments: Namespace) -> None:
     checked = (
         "Verified: the bounds follow from the figures. This checks the arithmetic only."
     )
-    parts = [checked, str(certificate)]
+    parts = [checked, printed(certificate, arguments)]
     say("\n\n".join(reversed(parts) if certificate.doubts else parts), sys.stdout)

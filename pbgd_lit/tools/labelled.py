@@ -60,7 +60,7 @@ def has_label(cells: pd.Series, options: Options) -> Mask:
         how_many = counted(len(lines), "row")
         note(f"Dropped {how_many} without a label: line {listed(lines)}.")
     if codes := sorted(set(cells[gaps].unique()) - {""}):
-        note(f"Took {listed(codes)} for no label; --missing overrules.")
+        note(f"Took {listed(codes)} for no label. Hint: --missing overrules.")
     return np.asarray(~gaps)
 
 
@@ -104,12 +104,17 @@ def read_features(grid: Grid, names: list[str], options: Options) -> tuple[Any, 
     kinds = column_kinds(columns, grid, options)
     used = {name: kind for name, kind in kinds.items() if kind != "identifier"}
     for name in (name for name in kinds if name not in used):
-        note(f"Left out {name!r}, which seems only to name rows; --keep overrules.")
+        note(
+            f"Left out {name!r}, which seems only to name rows. Hint: --keep overrules."
+        )
     X, marks = convert(columns, used, grid, options)
     if len(empty := X.columns[X.isna().all()].tolist()) == len(used):
         raise ValueError("No column is left to learn from. See --separator and --keep.")
     if empty:
-        note(f"There are no values in {listed(empty)}. For words there, give --text.")
+        note(
+            f"There are no values in {listed(empty)}. Hint: For words there, give "
+            "--text."
+        )
     return X, kinds, marks
 
 # %% ../../nbs/tools/55_labelled_rows.ipynb #63bc8b58

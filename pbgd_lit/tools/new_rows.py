@@ -94,8 +94,9 @@ def rows_like(
     """Return new rows' features, their grid with the earlier names, and the options."""
     if not (earlier := layout["dialect"] or {}) and "width" not in layout:
         note(
-            "There is no record of how the earlier rows were read. Give any --missing "
-            "or --decimal that they needed, or save_model(model, path, like=X)."
+            "There is no record of how the earlier rows were read. Hint: Give any "
+            "--missing or --decimal that they needed, or save_model(model, path, "
+            "like=X)."
         )
     options = replace(
         options,

@@ -6,7 +6,7 @@
 __all__ = ['OUTPUTS', 'listed_classes', 'load_pool', 'plan_for', 'hidden_columns', 'pattern_of', 'texts_of', 'shown_columns',
            'label_column', 'check_nothing_is_lost', 'plan']
 
-# %% ../../nbs/tools/83_plan_command.ipynb #02d593d3
+# %% ../../nbs/tools/83_plan_command.ipynb #fcbc705d
 import shlex
 import sys
 from argparse import Namespace
@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ..bounds.phrases import without_hint
 from ..checks.repeated_items import item_doubts
 from ..labels.planning import plan_labels
 from ..labels.plans import Plan
@@ -98,7 +99,7 @@ def plan_for(arguments: Namespace, pool: Sheet) -> Plan:
         **columns,
     )
 
-# %% ../../nbs/tools/83_plan_command.ipynb #2528f796
+# %% ../../nbs/tools/83_plan_command.ipynb #b7b8fe9b
 def hidden_columns(grid: Grid, dropped: list[str]) -> list[str]:
     """Name the columns that the plan was given, their copies, and those to drop."""
     every = [*dict.fromkeys([*grid.names, *grid.spare])]
@@ -133,8 +134,7 @@ def shown_columns(grid: Grid, plan: Plan, hidden: list[str]) -> dict[str, list[s
     queue = replace(grid, cells=grid.cells.iloc[plan.rows, :0], spare=kept)
     if doubts := item_doubts(other_columns(queue, ()), plan.predicted + 1):
         raise ValueError(
-            f"{doubts[0].partition(' Give --groups')[0]} Keep one random row of each "
-            "in the pool."
+            f"{without_hint(doubts[0])} Keep one random row of each in the pool."
         )
     return {name: texts_of(column) for name, column in kept.items()}
 

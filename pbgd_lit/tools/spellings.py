@@ -141,7 +141,7 @@ def classes_spelt(
     groups = spelling_groups(cells, options, strings, ask)
     for group in groups:
         if len(group) > 1:
-            said = "as one class; --no-merge-labels keeps them apart"
+            said = "as one class. Hint: --no-merge-labels keeps them apart"
             note(f"Took the labels {listed(group)} {said}.")
     names: list[Any] = [group[0] for group in groups]
     words = all(cell.lower() in TRUTH_VALUES for group in groups for cell in group)

@@ -34,8 +34,8 @@ def read_rows(
         if table.grid.form in ("LIBSVM", "JSON Lines") and 1 in holders(table.X):
             note(
                 "Some features occur in only one row, and new rows will lose those "
-                "that this file lacks. To keep a bound valid, start `preprocessor`, "
-                "or a certified pipeline, with VarianceThreshold()."
+                "that this file lacks. Hint: To keep a bound valid, start "
+                "`preprocessor`, or a certified pipeline, with VarianceThreshold()."
             )
         if not is_sparse(table.X):
             note(*signs_of_related_rows(table.X, table.identifiers))

@@ -180,7 +180,7 @@ def decode(data: bytes, options: Options) -> tuple[str, str]:
         if found not in UNICODE:
             before = options.earlier.get("encoding") or "utf-8"
             encoding = found if "utf" in before.lower() else before
-            note(f"Took the encoding to be {encoding}; --encoding overrules.")
+            note(f"Took the encoding to be {encoding}. Hint: --encoding overrules.")
     try:
         text = data.decode(encoding).replace("\ufeff", "").rstrip("\0\x1a")  # padding
     except LookupError:

@@ -46,7 +46,9 @@ def times_in(grid: Grid, wanted: str | None) -> pd.Series | None:
             raise ValueError(
                 f"The dates in {name!r} run backwards. Give --time {name!r}."
             )
-        note(f"Took the rows as they stand, and not by {name!r}; --time overrules.")
+        note(
+            f"Took the rows as they stand, and not by {name!r}. Hint: --time overrules."
+        )
     return None
 
 # %% ../../nbs/tools/84_watch_command.ipynb #1660b81f

@@ -65,7 +65,10 @@ def choose_sheet(book: Any, options: Options) -> Any:
             "--sheet, or put all their rows on one."
         )
     if len(sheets) > 1:
-        note(f"Read the sheet {chosen.title!r} of {len(sheets)}; --sheet overrules.")
+        note(
+            f"Read the sheet {chosen.title!r} of {len(sheets)}. Hint: --sheet "
+            "overrules."
+        )
     return chosen
 
 # %% ../../nbs/tools/68_workbooks.ipynb #b8405710

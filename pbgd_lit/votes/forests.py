@@ -146,8 +146,8 @@ SETTINGS_DECLARED = (
     "and this certificate was not picked from several."
 )
 HOLDOUT_IS_TIGHTER = (
-    "An out-of-bag bound is loose. On fresh rows, certify_holdout usually certifies "
-    "much more."
+    "An out-of-bag bound is loose: the model may be much better. Hint: On fresh rows, "
+    "certify_holdout usually certifies much more."
 )
 
 # %% ../../nbs/4_votes/52_reading_forests.ipynb #4566576d

@@ -19,8 +19,8 @@ SAMPLED = (
     "The model draws afresh from the posterior for each prediction. The posterior's "
     "mean, or one draw that is kept, has no guarantee; its majority vote has twice "
     "the bound.",
-    "The prior was {fixed} without these rows, and kl is the posterior's divergence "
-    "from it.",
+    "The prior was {fixed} without these rows, and the divergence that was given is "
+    "the posterior's from it.",
     "Each risk is the error rate on all {m:,} rows of an independent draw, made once "
     "the posterior was final. No draw was dropped or repeated for its result.",
 )

@@ -75,8 +75,8 @@ def bag_options(options: VoteOptions) -> LobagOptions:
 
 # %% ../../nbs/4_votes/54_weighted_vote_estimator.ipynb #45055b5e
 NOTHING_LEARNT_BEFORE = (
-    "No scaling, encoding or selection of columns was learnt from these rows "
-    "before fit."
+    "No preparation of the data was learnt from these rows beforehand. Hint: That "
+    "means any scaling, encoding or selection of columns before fit."
 )
 
 

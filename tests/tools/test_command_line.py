@@ -26,7 +26,7 @@ from pbgd_lit.bounds.kl import kl_bound
 from pbgd_lit.checks.order import chance_of_order
 from pbgd_lit.datasets import make_waveform
 from pbgd_lit.tools import report
-from pbgd_lit.tools.report import running_totals
+from pbgd_lit.tools.specialists import running_totals
 
 waves, signs = make_waveform(80, random_state=0)
 X = pd.DataFrame(waves[:, [5, 6, 14]].round(2), columns=["a", "b", "c"])
