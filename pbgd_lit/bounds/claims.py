@@ -183,7 +183,8 @@ BY_GROUP: dict[str, Any] = {
     "unit": "groups",
     "counted": "groups counted",
     "sample": (
-        "Related rows form a group, and each group counts the same however large it is."
+        "Related rows form a group, and each group counts the same however large it "
+        "is. Some groups may fare worse than the average."
     ),
 }
 WEIGHTED: dict[str, Any] = {
@@ -196,8 +197,8 @@ WEIGHTED: dict[str, Any] = {
 WITH_JUDGE = {
     "evidence": "from {m:,} labels and the judge",
     "sample": (
-        "A cheap judge, which can be wrong, marked these and many more. The labels "
-        "correct for its mistakes."
+        "A cheaper judge, such as another program, marked these and many more. Its "
+        "mistakes were measured on the labelled rows, and are allowed for."
     ),
     "spends": "10% to the judge, 65% to its corrections and 25% to the labels alone",
 }
@@ -206,8 +207,8 @@ PLANNED: dict[str, Any] = {
     "counted": "rows sent for labelling",
     "evidence": "on {m:,} weighted labels",
     "sample": (
-        "A plan drew them from a larger pool, favouring those that tell most, and "
-        "they are weighted to undo that."
+        "A plan drew them from a larger pool, at random but with unequal chances, to "
+        "save labels. They are weighted to undo that."
     ),
 }
 METHODS = {

@@ -101,7 +101,7 @@ def as_goal(claim: Claim) -> str:
     target = amount(claim.measure, claim.target or 0.0, digits=17)
     return _is(replace(claim, reverse=False), target)
 
-# %% ../../nbs/1_bounds/59_phrases.ipynb #a4efe97c
+# %% ../../nbs/1_bounds/59_phrases.ipynb #d8c6f974
 class Seen(NamedTuple):
     """A measure's value on m rows, and the count behind it if it is a plain share."""
 
@@ -113,7 +113,8 @@ class Seen(NamedTuple):
 def seen_in(claim: Claim) -> Seen:
     """Return what all the rows show, even if the bound must leave one out."""
     figures = claim.figures
-    value = figures.get("seen_in_all", observed(claim))
+    # Adding 0.0 turns -0.0 into 0.0; a plan's sums leave noise in the last digits.
+    value = round(figures.get("seen_in_all", observed(claim)), 11) + 0.0
     m = figures.get("m_in_all", figures["m"])
     has_count = claim.method == "test-set" or figures.keys() & {"hits", "misses"}
     if has_count and claim.measure != "f1" and math.isfinite(value):

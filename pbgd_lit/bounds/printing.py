@@ -96,8 +96,8 @@ def rival_lists(c: ClaimSet) -> Lists:
 # %% ../../nbs/1_bounds/70_printing.ipynb #63a0a4a8
 BY_CLASS = "recall", "precision", "f1", "wrongly_decided"
 ROW_LEFT_OUT = (
-    "One row set the threshold. The bounds that it affects leave that row out, and "
-    "allow for the choice; what was seen is given for all the rows."
+    "One row set the threshold. The bounds that it affects leave that row out, with "
+    "any group that it is in, and allow for the choice. What was seen includes it."
 )
 
 

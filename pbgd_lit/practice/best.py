@@ -116,7 +116,11 @@ def meeting_notes(names: Sequence[Hashable]) -> list[str]:
     """Name the rivals whose bounds reach the goal too."""
     more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
     listed = ", ".join(map(str, names[:12])) + more
-    return [f"The bounds on {listed} reach the goal too."] if names else []
+    return (
+        [f"Of the other candidates, the bounds on {listed} reach the goal too."]
+        if names
+        else []
+    )
 
 # %% ../../nbs/5_practice/72_candidates.ipynb #c4dab808
 def certify_best(

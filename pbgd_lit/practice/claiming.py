@@ -146,8 +146,8 @@ def confusion_of(seen: Observations) -> Confusion:
 
 # %% ../../nbs/5_practice/59_claims_on_request.ipynb #bad0e92a
 OF_A_RANDOM_ROW = (
-    "Hint: Each claim is about a random row of a random group. One that counts rows, "
-    "and not groups, was measured on one random row of each held-out group."
+    "Each rate is for a random row of a random group. A claim that counts rows, and "
+    "not groups, counts one random row of each group."
 )
 
 
@@ -195,7 +195,9 @@ def certificate_for(
     claims = unasked_claims(seen, Budget(delta))
     assumed = [
         *design_assumptions(seen),
-        UNSEEN_ROWS.format(", but for its threshold" if choice.on_rows else ""),
+        UNSEEN_ROWS.format(
+            ", but for a threshold that is allowed for" if choice.on_rows else ""
+        ),
     ]
     if goals:
         assumed.append(GOAL_IN_ADVANCE)

@@ -157,7 +157,7 @@ def strata_assumptions(strata: Strata) -> Iterator[str]:
     )
     for column, what in ("predicted", "prediction"), ("by", "subgroup"):
         if column in strata.fixed:
-            yield f"In use, as in these rows, each stratum has one {what} only."
+            yield f"In use, as in this test, rows of one stratum share their {what}."
 
 
 def design_assumptions(seen: Observations) -> Iterator[str]:

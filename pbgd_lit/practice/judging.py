@@ -105,7 +105,7 @@ def judge_notes(seen: Observations, error: Claim) -> Iterator[str]:
     worth = worth_in_labels(error, n)
     gain = f"was worth about {worth - m:,} more" if worth > m else "did not help"
     yield (
-        f"{found} With its {n:,} answers, they bound the error rate as about "
+        f"{found} Hint: With its {n:,} answers, they bound the error rate as about "
         f"{worth:,} labels would alone, so it {gain}."
     )
     if gaps := np.sum(seen.judge == -2):

@@ -131,9 +131,9 @@ def more_rows(found: Sequence[Shortfall], m: int) -> int | None:
 
 # %% ../../nbs/5_practice/56_shortfalls.ipynb #6077ca25
 AFRESH = (
-    "Settle the size of a larger test beforehand, and draw it afresh: adding rows "
-    "until the goal is met voids the confidence. Hint: On new rows, sequential=True "
-    "(--sequential) lets you stop when it is met."
+    "Do not top this test up: adding rows until the goal is met voids the confidence. "
+    "Settle the size of a larger test beforehand, and draw it afresh. Hint: On new "
+    "rows, sequential=True (--sequential) lets you stop when it is met."
 )
 
 

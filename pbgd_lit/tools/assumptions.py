@@ -18,9 +18,9 @@ from .text import Options, fits, listed, taking_notes
 
 # %% ../../nbs/tools/71_assumptions.ipynb #8c9a5639
 READ_AS_MEANT = (
-    "The file was read as it was meant. Hint: Its header, decimal marks, order of day "
-    "and month, gap codes and spellings of labels count as fixed in advance, though "
-    "they were guessed from all the rows."
+    "The file's columns and values were read as they were meant. Hint: Its header, "
+    "decimal marks, order of day and month, gap codes and spellings of labels count "
+    "as fixed in advance, though they were guessed from all the rows."
 )
 LABELLED_ROWS = "New rows are like those that had a label; the others were dropped."
 SPARSE_ROWS = "The table was to be sparse, though only counted rows make it so wide."

@@ -404,14 +404,20 @@ def model_of(arguments: Namespace, found: Found) -> tuple[str, str]:
     if arguments.model:
         return arguments.model.name, f"Its answers were checked against {target}."
     if arguments.plan:
-        name = f"Model of {arguments.plan.name}"
+        name = f"Unnamed model ({arguments.plan.name})"
         return name, f"The plan holds its answers, which were checked against {target}."
     if arguments.correct is not None:
-        return f"Model marked in {target}", "Each answer was marked right or wrong."
+        return (
+            f"Unnamed model (marks in {target})",
+            "Each answer was marked right or wrong.",
+        )
     column = found.certificate.chosen or arguments.predicted or arguments.scores
     what = "scores" if arguments.scores is not None else "answers"
-    how = f"Its {what}, in the column {column!r}, were checked against {target}."
-    return f"Model behind {column!r}", how
+    how = (
+        f"Its {what}, in the column {column!r}, were checked against the right ones, "
+        f"in {target}."
+    )
+    return f"Unnamed model (column {column!r})", how
 
 
 def report_of(arguments: Namespace, found: Found, notes: list[str]) -> str:

@@ -18,7 +18,7 @@ from unicodedata import east_asian_width
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-# %% ../../nbs/tools/62_pages.ipynb #1671b92d
+# %% ../../nbs/tools/62_pages.ipynb #a8b56c43
 STYLE = """
 body { font: 15px/1.4 system-ui, sans-serif; color: #1a1a1a; background: white;
   max-width: 60rem; margin: 1rem auto; padding: 0 0.8rem; overflow-wrap: anywhere; }
@@ -63,6 +63,7 @@ pre { white-space: pre-wrap; font-size: 0.8rem; }
 @media print {
   body { font-size: 10pt; max-width: none; margin: 0; padding: 0; }
   .answer { grid-template-columns: 7.5rem minmax(0, 1fr); }
+  .new-page { break-before: page; }
   .signature { display: block; margin-top: 1.6rem; }
   .on-screen { display: none; } * { print-color-adjust: exact; }
   h2, h3, .before-table { break-after: avoid; }

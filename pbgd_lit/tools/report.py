@@ -6,7 +6,7 @@
 __all__ = ['Subject', 'for_reviewer', 'named', 'answers', 'first_page', 'results', 'for_specialists', 'report_html', 'fit_report',
            'write_report']
 
-# %% ../../nbs/tools/04_report.ipynb #cc4457b7
+# %% ../../nbs/tools/04_report.ipynb #da05cf62
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ from sklearn.base import BaseEstimator
 
 from ..bounds.certificate import Certificate
 from ..bounds.phrases import without_hint
-from ..bounds.prices import learnt_from_its_rows
+from ..bounds.prices import learnt_from_its_rows, on_new_rows
 from pbgd_lit.bounds.wording import (
     confidence,
     emptiness,
@@ -78,7 +78,7 @@ class Subject:
     reading: Sequence[str] = ()  # notes on how the file was read
     picture: str = ""
 
-# %% ../../nbs/tools/04_report.ipynb #bfde2d1c
+# %% ../../nbs/tools/04_report.ipynb #e94ae9e9
 def for_reviewer(texts: Sequence[str]) -> list[str]:
     """Leave out hints and repeats."""
     return [text for text in dict.fromkeys(map(without_hint, texts)) if text]
@@ -95,22 +95,24 @@ def answers(c: Certificate, subject: Subject) -> dict[str, str]:
     if c.doubts:
         promised = paragraph(f"Nothing. {statement(c)}", "lead")
         promised += bullets(for_reviewer(c.doubts)) + tagged("p", goal_in_words(c))
-        price = paragraph("No results are shown, since this test cannot be trusted.")
+        price = paragraph("No price is given, since this test cannot be trusted.")
         assumed = paragraph("A guarantee would have needed all of these to be true:")
     else:
-        promised = paragraph(" ".join([statement(c), *emptiness(c)]), "lead")
+        promised = tagged("p", goal_in_words(c))
+        promised += paragraph(" ".join([statement(c), *emptiness(c)]), "lead")
         promised += paragraph(promise_explained(c), "aside")
-        price, assumed = bullets([*subject.price, *price_in_words(c)]), ""
-        if "On new rows" in price:
+        assumed = paragraph("No test can prove these. Ask whoever ran it.", "aside")
+        costs = [*subject.price, *price_in_words(c)]
+        price = bullets(costs or ["This test has not measured any."])
+        if on_new_rows(c) in price:
             sure = (
-                f"Each of these limits has {confidence(c.delta)} confidence on its own."
+                f"Each limit on new rows has {confidence(c.delta)} confidence of its "
+                "own."
             )
             price += paragraph(sure, "aside")
     model = [*subject.model, *rule_in_words(c, exact=False)]
     data = [*subject.data, *sample_in_words(c)]
-    notes = [
-        note for note in for_reviewer(c.notes) if note not in for_reviewer(c.doubts)
-    ]
+    notes = [] if c.doubts else for_reviewer(c.notes)
     return {
         "What is promised?": promised,
         "Of which model?": named(subject.model_name, model, "model"),
@@ -124,7 +126,10 @@ def answers(c: Certificate, subject: Subject) -> dict[str, str]:
 def first_page(c: Certificate, subject: Subject) -> list[str]:
     """Give the date, the verdict, the answers and a line to sign."""
     today, answered = date.today(), answers(c, subject)
-    verdict = verdict_in_words(c) or "A guarantee, with no goal set."
+    verdict = (
+        verdict_in_words(c)
+        or "A guarantee. No goal was set: judge whether it is good enough."
+    )
     if c.doubts:
         verdict = "Withdrawn." if c.goal_met is None else "Withdrawn: goal not met."
     if answered["Also note"]:
@@ -141,7 +146,7 @@ def first_page(c: Certificate, subject: Subject) -> list[str]:
         paragraph(f"Reviewed by {blank} Date {blank[:12]} Signed {blank}", "signature"),
     ]
 
-# %% ../../nbs/tools/04_report.ipynb #0e64bb4e
+# %% ../../nbs/tools/04_report.ipynb #1abf9852
 def results(c: Certificate) -> dict[str, str]:
     """Return the sections in which to look things up."""
     if c.doubts or learnt_from_its_rows(c):
@@ -183,10 +188,15 @@ def for_specialists(c: Certificate, subject: Subject) -> str:
 
 def report_html(c: Certificate, subject: Subject) -> str:
     """Return the page."""
-    sections = results(c) | {"For a specialist": for_specialists(c, subject)}
+    kind = "Certificate" if c.verdict in (None, "met") else "Not certified"
+    last = section("For a specialist", for_specialists(c, subject))
     return page(
-        f"Certificate: {subject.model_name or 'an unnamed model'}",
-        [*first_page(c, subject), *(section(*part) for part in sections.items())],
+        f"{kind}: {subject.model_name or 'an unnamed model'}",
+        [
+            *first_page(c, subject),
+            *(section(*part) for part in results(c).items()),
+            f'<div class="new-page">{last}</div>',
+        ],
     )
 
 # %% ../../nbs/tools/04_report.ipynb #cce4d6c8

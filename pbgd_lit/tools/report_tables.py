@@ -26,7 +26,7 @@ from ..bounds.prices import classes_in_view, overall, shown_claims
 from ..bounds.wording import confidence, hold_at_once, leading
 from .pages import table, tables
 
-# %% ../../nbs/tools/85_report_tables.ipynb #da4834d4
+# %% ../../nbs/tools/85_report_tables.ipynb #15746de1
 def capitalised(text: str) -> str:
     """Begin with a capital, and leave the rest as it is."""
     return text[:1].upper() + text[1:]
@@ -50,7 +50,9 @@ def seen(claim: Claim) -> str:
 def goal_table(c: Certificate) -> str:
     """Show each goal on all the rows, and any refutation, with its verdict."""
     asked, rows = leading(c), []
-    for claim in *c.refutations, *(k for k in asked if k.subgroup is None):
+    refuted = {as_goal(claim) for claim in c.refutations}
+    others = (k for k in asked if k.subgroup is None and as_goal(k) not in refuted)
+    for claim in *c.refutations, *others:
         if claim.target is not None:
             met = "met" if claim.reaches(claim.bound) else "not met"
             verdict = "shown false" if claim.reverse else met
@@ -66,12 +68,12 @@ def goal_table(c: Certificate) -> str:
         if parts:
             n_met = sum(k.reaches(k.bound) for k in parts)
             goal = f"{capitalised(as_goal(claim))}, in each subgroup"
-            rows.append([goal, "", "", f"met in {n_met:,} of {len(parts):,}"])
+            rows.append([goal, "see below", "", f"met in {n_met:,} of {len(parts):,}"])
     about = ""
     if not hold_at_once(asked):
         about = (
             f"The verdict on the whole goal has {confidence(c.delta)} confidence, and "
-            "so has each line on its own. Of many lines, some may be wrong."
+            "so has each bound on its own, but not all the bounds at once."
         )
     return table(rows, ["Goal", "Seen", "Guaranteed", "Verdict"], about)
 
@@ -86,7 +88,7 @@ def measure_table(c: Certificate) -> str:
     about = f"Each holds on its own, with {confidence(c.delta)} confidence."
     return table(rows, ["Measure", "Seen", "Guaranteed"], about)
 
-# %% ../../nbs/tools/85_report_tables.ipynb #0070d59a
+# %% ../../nbs/tools/85_report_tables.ipynb #6e0e8432
 def confusion_table(c: Certificate) -> str:
     """Show what each class was called."""
     counts: dict[str, Counter[str | None]] = defaultdict(Counter)
@@ -99,8 +101,13 @@ def confusion_table(c: Certificate) -> str:
             " These are plain counts. The rates elsewhere allow for how the rows were "
             "drawn, so they may differ."
         )
-    if overall(c, "decided") or overall(c, "set_size"):
-        about += " Each row counts with the model's one best answer, however unsure."
+    if overall(c, "decided"):
+        about += (
+            " It includes the rows that are left to a person, with the answer that the "
+            "model would have given, so it has more errors than the model makes alone."
+        )
+    if overall(c, "set_size"):
+        about += " It counts each row's one best answer, and not its set of answers."
 
     def named(answer: str | None) -> str:
         return "no class" if answer is None else answer
@@ -122,7 +129,7 @@ def confusion_table(c: Certificate) -> str:
         rows.append([true, total, right, "; ".join(mistakes) or "none"])
     return table(rows, ["True class", "Rows", "Right", "Mistaken for (rows)"], about)
 
-# %% ../../nbs/tools/85_report_tables.ipynb #535878ed
+# %% ../../nbs/tools/85_report_tables.ipynb #583e1a8e
 def class_table(c: Certificate) -> str:
     """Show each class's recall and precision."""
     labels = list(dict.fromkeys(bound.label for bound in c.class_bounds))
@@ -131,17 +138,26 @@ def class_table(c: Certificate) -> str:
         f"These hold all at once, with {confidence(c.delta)} confidence. That is "
         "separate from the promise: to rely on both, add their chances of failing."
     )
-    if len(labels) != 2:
 
-        def both(claim: Claim | None) -> str:
-            return f"{certified(claim)}; seen: {evidence(claim)}" if claim else ""
+    def guaranteed(claim: Claim) -> str:
+        # A goal's bound has more of δ than the family can spare.
+        return certified(claim) if claim.family == "classes" else "see the goal"
 
+    def both(claim: Claim | None) -> str:
+        return f"{guaranteed(claim)}; seen: {evidence(claim)}" if claim else ""
+
+    if len(labels) != 2 or len(classes_in_view(c)) != 1:
+        if len(labels) == 2:
+            about += (
+                " The recall of the class that you look for is the sensitivity, and "
+                "that of the other is the specificity."
+            )
         rows = [
             [label, *(both(claims.get((m, label))) for m in ("recall", "precision"))]
             for label in labels
         ]
-        return table(rows, ["Class", "Recall (sensitivity)", "Precision"], about)
-    positive = next(iter(classes_in_view(c)), labels[-1])
+        return table(rows, ["Class", "Recall", "Precision"], about)
+    (positive,) = classes_in_view(c)
     negative = labels[0] if positive == labels[1] else labels[1]
     names = {
         ("recall", positive): f"Sensitivity: recall of {positive}",
@@ -150,7 +166,7 @@ def class_table(c: Certificate) -> str:
         ("precision", negative): f"Precision of {negative}",
     }
     rows = [
-        [name, seen(claims[key]), certified(claims[key])]
+        [name, seen(claims[key]), guaranteed(claims[key])]
         for key, name in names.items()
         if key in claims
     ]

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['ONE_VOTER', 'running_totals', 'cost_table', 'two_figures', 'budget_table', 'figure_tables', 'how_to_check']
 
-# %% ../../nbs/tools/86_for_specialists.ipynb #ad1db309
+# %% ../../nbs/tools/86_for_specialists.ipynb #4d1cece0
+import math
 from dataclasses import replace
 from html import escape
 from typing import Any
@@ -23,7 +24,7 @@ from ..bounds.printing import ROW_LEFT_OUT, leaves_a_row_out, named_figures
 from ..bounds.wording import leading
 from .pages import paragraph, table, tagged
 
-# %% ../../nbs/tools/86_for_specialists.ipynb #f0450743
+# %% ../../nbs/tools/86_for_specialists.ipynb #a6d2d75e
 ONE_VOTER = "out-of-bag", "first-order", "c-bound", "sampled-gibbs"
 
 
@@ -61,6 +62,8 @@ def running_totals(c: Certificate) -> dict[str, float]:
     if c.n_candidates > c.n_pooled:
         paid_for = dict(c.claim("error").budget)
         tried = "thresholds" if THRESHOLDS in paid_for else "candidates"
+        if "kl" in c.claim("error").figures:
+            tried = "settings that the method itself"
         totals[f"Allowing for {c.n_candidates:,} {tried} tried"] = bound(kl=0.0)
     if c.kl > 0:
         totals["Allowing for what it learnt from these rows"] = bound()
@@ -91,7 +94,7 @@ def cost_table(c: Certificate) -> str:
     body = f"<tbody>{''.join(rows)}</tbody>"
     return f'{paragraph(about, "before-table")}<table class="bars short">{body}</table>'
 
-# %% ../../nbs/tools/86_for_specialists.ipynb #ccffaa1a
+# %% ../../nbs/tools/86_for_specialists.ipynb #1dbf640a
 def two_figures(c: Certificate) -> str:
     """Say why a figure in this section may differ from an earlier one."""
     reasons = [ROW_LEFT_OUT] if leaves_a_row_out(c) and not c.doubts else []
@@ -120,7 +123,7 @@ def budget_table(c: Certificate) -> str:
 def figure_tables(c: Certificate) -> str:
     """Show the figures, with any threshold to its last digit."""
     thresholds = {"threshold": c.threshold, "threshold for the sets": c.set_threshold}
-    exact = {name: repr(t) for name, t in thresholds.items() if t is not None}
+    exact = {n: repr(t) for n, t in thresholds.items() if t not in (None, math.inf)}
     return table([*named_figures(c).items(), *exact.items()]) + budget_table(c)
 
 

@@ -79,7 +79,7 @@ def test_a_certificate_survives_json_and_has_a_report(unlabelled, tmp_path):
     model = make(deploy=deploy).fit(X, Y, unlabelled)
     certificate = model.certificate_
     assert Certificate.from_json(certificate.to_json()) == certificate
-    assert ("other seeds" in str(certificate)) == (deploy == "draw")
+    assert ("other seeds" in certificate.details()) == (deploy == "draw")
     write_report(model, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "never seen" not in page and "Germain" not in page
@@ -96,21 +96,21 @@ def test_unlabelled_rows_tighten_the_bound_and_change_nothing_else():
 @pytest.mark.parametrize(
     ("rows", "sign"),
     [
-        (X, "repeats rows of X"),
-        (X[::3], "repeats rows of X"),
-        (X.astype("f4"), "repeats rows of X"),
-        (X.round(6), "repeats rows of X"),
-        (np.vstack([X, X]), "repeats rows of X"),
-        (np.vstack([X_NEW, X]), "repeats rows of X"),
-        (X[np.random.default_rng(0).integers(150, size=1500)], "repeats rows of X"),
-        (np.tile(X_NEW[:3], (500, 1)), "is not distributed like X"),
-        (np.vstack([X_NEW, X_NEW]), "holds copies"),
-        (100 * X_NEW, "is not distributed like X"),
-        (np.exp(X_NEW), "is not distributed like X"),
+        (X, "repeat labelled ones"),
+        (X[::3], "repeat labelled ones"),
+        (X.astype("f4"), "repeat labelled ones"),
+        (X.round(6), "repeat labelled ones"),
+        (np.vstack([X, X]), "repeat labelled ones"),
+        (np.vstack([X_NEW, X]), "repeat labelled ones"),
+        (X[np.random.default_rng(0).integers(150, size=1500)], "repeat labelled ones"),
+        (np.tile(X_NEW[:3], (500, 1)), "are not distributed like"),
+        (np.vstack([X_NEW, X_NEW]), "hold copies"),
+        (100 * X_NEW, "are not distributed like"),
+        (np.exp(X_NEW), "are not distributed like"),
     ],
 )
 def test_unlabelled_rows_that_are_no_new_sample_withdraw_the_certificate(rows, sign):
-    with pytest.warns(UserWarning, match=f"X_unlabelled {sign}"):
+    with pytest.warns(UserWarning, match=f"unlabelled rows {sign}"):
         assert make(deploy="vote").fit(X, Y, rows).certificate_.doubts
 
 

@@ -157,7 +157,7 @@ def test_n_candidates_divides_delta_and_says_what_is_true(certify):
         [k.bound for k in divided.claims]
     )
     assumed = " ".join(c.assumptions)
-    assert "at most 12 candidates" in assumed and "not picked" not in assumed
+    assert "At most 12 models" in assumed and "not picked" not in assumed
     assert c.verify() and c.delta == 0.05
 
 

@@ -132,4 +132,4 @@ def test_a_declared_search_is_not_said_to_void_the_bound():
     search = GridSearchCV(SVC(), {"gamma": [1, 2]}, cv=2).fit(X, Y)
     assumptions = certify(search.best_estimator_, X, Y, n_candidates=2).assumptions
     (about_search,) = (line for line in assumptions if "GridSearchCV" in line)
-    assert about_search.startswith("n_candidates counted")
+    assert "n_candidates must count" in about_search

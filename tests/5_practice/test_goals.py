@@ -74,6 +74,8 @@ def test_abstaining_costs_the_error_rate_nothing():
         "hits": alone.sum() - 1,
         "m": N - 1,
         "delta": 0.05 / (N + 1),
+        "m_in_all": N,
+        "seen_in_all": alone.mean(),
     }
     confidence = 100 * np.maximum(chances, 1 - chances)
     given = certify_threshold(y, confidence, ABSTAIN, predicted=1 * (chances >= 0.5))

@@ -2,16 +2,13 @@
 
 import io
 import json
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from bs4 import BeautifulSoup
 from sklearn.naive_bayes import GaussianNB
 
 from pbgd_lit import (
-    PBGD1,
     Certificate,
     Goal,
     certify_improvement,
@@ -20,7 +17,6 @@ from pbgd_lit import (
     load_model,
     read_table,
     save_model,
-    write_report,
 )
 from pbgd_lit.tools.cli import main
 
@@ -193,27 +189,3 @@ def test_fit_takes_goals(run):
 def test_a_mistake_is_one_line(run, command, status, message):
     found, _, err = run(command)
     assert found == status and message in err and err.count("\n") == 1
-
-
-def test_the_report_leads_with_the_goal_and_keeps_text_as_text(tmp_path):
-    label = "<b>$ill$</b>"
-    y, by = ROWS.truth.replace("ill", label), ROWS.site.replace("north", "<i>N</i>")
-    c = certify_threshold(y, p, Goal("recall", 0.8, label), by=by)
-    write_report(c, tmp_path / "r.html")
-    page = BeautifulSoup((tmp_path / "r.html").read_text("utf-8"), "html.parser")
-    assert page.p.text.startswith("Goal met") and page.h2.text == "The goal"
-    assert not page.find(["b", "i", "script"]) and "thresholds" in page.img["alt"]
-    assert [th.text for th in page.select(".wide tbody th")] == ["<i>N</i>", "south"]
-    assert Certificate.from_json(page.pre.text) == c
-    write_report(replace(c, doubts=("Copies.",)), tmp_path / "r.html")
-    assert "<h2>The subgroups" not in (tmp_path / "r.html").read_text("utf-8")
-
-
-def test_any_certified_model_has_a_report(tmp_path):
-    model = PBGD1(kernel="linear", random_state=0).fit(ROWS[["p"]], ROWS.truth)
-    write_report(model, tmp_path / "r.html")
-    assert "PBGD1" in (tmp_path / "r.html").read_text("utf-8")
-    with pytest.raises(TypeError, match="certify_holdout"):
-        write_report(GaussianNB(), tmp_path / "r.html")
-    with pytest.raises(ValueError, match="does not follow"):
-        write_report(replace(model.certificate_, risk_bound=0.01), tmp_path / "r.html")

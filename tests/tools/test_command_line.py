@@ -60,7 +60,7 @@ def test_fit_predict_verify(method, run):
         f"fit rows.csv --method {method} --delta 0.1 --json --save m --report r.html"
     )
     assert fit.status == 0
-    assert "Rows:     80" in fit.err and "%|" not in fit.err and "voids" in fit.err
+    assert "Rows:     80" in fit.err and "%|" not in fit.err and "not picked" in fit.err
     model, certificate = load_model("m"), Certificate.from_json(fit.out)
     assert certificate == model.certificate_ and certificate.delta == 0.1
     assert getattr(model, "bound_on", "predict") == "predict"
@@ -350,7 +350,7 @@ def test_a_report_on_groups_counts_groups(run):
     ROWS.assign(patient=np.arange(80) // 4).to_csv("g.csv", index=False)
     run("fit g.csv --target cured --groups patient --report r.html")
     page = Path("r.html").read_text("utf-8")
-    assert "luck in 10 groups" in page and "keeping each group whole" in page
+    assert "luck in 10 groups" in page and "each group counts the same" in page
 
 
 @pytest.mark.parametrize("ascending", [True, False])

@@ -192,7 +192,7 @@ def test_older_encodings(encoding, words, read):
     except ValueError as refusal:
         assert encoding != "cp1252" and "--encoding" in str(refusal)
     else:
-        assert "encoding to be cp1252; --encoding" in read.notes
+        assert "encoding to be cp1252. Hint: --encoding" in read.notes
         assert (X["word"].tolist() == words * 5) == (encoding == "cp1252")
 
 
