@@ -7,8 +7,7 @@ REQUIREMENTS := settings.ini setup.py
 
 # An experiment is a module that takes the shared command line.
 RUNNABLE = $(basename $(notdir $(shell grep -l '= experiment_arguments' pbgd_lit/experiments/*.py)))
-BENCHMARKS = $(foreach name,$(RUNNABLE),$(if $(findstring speed,$(name)),$(name)))
-EXPERIMENTS = $(filter-out $(BENCHMARKS),$(RUNNABLE))
+EXPERIMENTS = $(filter-out speed,$(RUNNABLE))
 OPTIONS = $(if $(TASKS),--tasks $(TASKS)) $(if $(OUT),--out "$(OUT)") $(if $(filter-out 0,$(FRESH)),--fresh)
 NOTEBOOKS = $(wildcard nbs/*.ipynb nbs/*/*.ipynb)
 
@@ -44,7 +43,7 @@ browse: .venv/.dev ## try the built site and some reports in Chromium, on a phon
 	$(ONE_THREAD) $(BIN)/python .ci/check_reports.py
 
 lab: .venv/.notebooks ## open the notebooks in JupyterLab
-	$(BIN)/jupyter lab --ServerApp.root_dir=nbs $(ARGS) nbs/index.ipynb
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab --ServerApp.root_dir=nbs $(ARGS) nbs/index.ipynb
 
 reproduce: .venv/.experiments ## run the experiments (TASKS="Sonar P2" JOBS=2 FRESH=1 OUT=folder)
 	@for name in $(EXPERIMENTS); do \
@@ -53,10 +52,7 @@ reproduce: .venv/.experiments ## run the experiments (TASKS="Sonar P2" JOBS=2 FR
 	done
 
 bench: .venv/.runtime ## measure speed, one job at a time (FRESH=1 OUT=folder)
-	@for name in $(BENCHMARKS); do \
-		echo "$$name"; \
-		$(BIN)/python -m pbgd_lit.experiments.$$name $(OPTIONS) --jobs 1 || exit; \
-	done
+	$(BIN)/python -m pbgd_lit.experiments.speed $(OPTIONS)
 
 package: .venv/.dev ## build dist/ and try it in a clean environment (ARGS="wheel sdist git lowest")
 	$(BIN)/python .ci/check_package.py $(ARGS)

@@ -10,30 +10,14 @@ from collections import Counter
 from pathlib import Path
 
 from fastcore.nbio import mk_cell, read_nb, write_nb
-from nbdev.doclinks import nbpath2html
+from finish_site import finish
 from nbdev.processors import FilterDefaults
+from site_layout import Sections, appendix, book, page_of
 
-KATEX_VERSION = "0.16.22"
-WIDGET = "application/vnd.jupyter.widget-view+json"
+KATEX, MINISEARCH = "katex@0.16.22", "minisearch@7.2.0"
 TOOLS = Path(".tools")
 STAGED = Path("_proc")
 SITE = Path("_docs")
-PARTS = {
-    "tutorials": "Tutorials",
-    "1_bounds": "Bounds",
-    "2_linear": "Linear classifiers",
-    "3_bagging": "Bias and variance",
-    "4_votes": "Votes",
-    "5_practice": "Guarantees in practice",
-    "6_labels": "Fewer labels",
-    "7_evidence": "Evidence",
-    "default_model": "The default model",
-    "checks": "Checks",
-    "tools": "Tools",
-    "experiments": "Experiments",
-}
-FIRST_UNDER_THE_HOOD = 50
-REFERENCE = ["notation.ipynb", "api.ipynb", "bibliography.ipynb"]
 
 
 def require(program: str, advice: str) -> None:
@@ -42,33 +26,59 @@ def require(program: str, advice: str) -> None:
         raise SystemExit(f"Building the site needs {program}: {advice}")
 
 
-def prepare(path: Path) -> None:
+def as_shown(source: str) -> str:
+    """Fold the code that nbdev would hide, so that a reader can copy all of it."""
+    hiding = r"^#\| (export|hide|echo: false)\n"
+    if not re.search(hiding, source, flags=re.M):
+        return source
+    return "#| code-fold: true\n" + re.sub(hiding, "", source, flags=re.M)
+
+
+def prepare(path: Path, fold: bool = True) -> None:
     """Apply nbdev's directives to a copy of a notebook."""
     notebook = read_nb(path)
     # nbdev keeps only the title and the question of the first cell.
     parts = notebook.cells[0].source.split("\n\n", 2)
-    notebook.cells[:1] = [
-        mk_cell(text, "markdown") for text in ("\n\n".join(parts[:2]), *parts[2:])
-    ]
-    for cell in notebook.cells:
-        if "outputs" in cell:  # a widget needs a kernel
-            cell["outputs"] = [
-                o for o in cell["outputs"] if WIDGET not in o.get("data", {})
-            ]
+    cells = [mk_cell(text, "markdown") for text in ("\n\n".join(parts[:2]), *parts[2:])]
+    for cell in notebook.cells[1:]:
+        if cell.source.startswith("%%sh\n"):
+            command = cell.source.removeprefix("%%sh\n")
+            cells.append(mk_cell(f"```sh\n{command}\n```", "markdown"))
+            cell.set_source(f"#| echo: false\n{cell.source}")
+        elif cell.cell_type == "code" and fold:
+            cell.set_source(as_shown(cell.source))
+        cells.append(cell)
+    notebook.cells[:] = cells
+    write_nb(notebook, path)
+    notebook = read_nb(path)  # which finds the directives anew
     FilterDefaults()(notebook)
     write_nb(notebook, path)
 
 
+def fetched(package: str) -> Path:
+    """Return an npm package's archive, which is fetched once."""
+    archive = TOOLS / f"{package.replace('@', '-')}.tgz"
+    if not archive.exists():
+        require("npm", "it fetches KaTeX and MiniSearch once. Install Node.js.")
+        TOOLS.mkdir(exist_ok=True)
+        subprocess.run(["npm", "pack", "--silent", package], cwd=TOOLS, check=True)
+    return archive
+
+
+def search_engine() -> str:
+    """Return MiniSearch's script, under its licence."""
+    with tarfile.open(fetched(MINISEARCH)) as package:
+        files = map(
+            package.extractfile, ["package/LICENSE.txt", "package/dist/umd/index.js"]
+        )
+        licence, script = (file.read().decode() for file in files if file)
+    return f"/* {licence} */\n{script.partition('//# sourceMappingURL')[0]}"
+
+
 def add_katex(folder: Path) -> None:
     """Copy KaTeX into the site, so that mathematics renders offline."""
-    archive = TOOLS / f"katex-{KATEX_VERSION}.tgz"
-    if not archive.exists():
-        require("npm", "it fetches KaTeX once. Install Node.js.")
-        TOOLS.mkdir(exist_ok=True)
-        command = ["npm", "pack", "--silent", f"katex@{KATEX_VERSION}"]
-        subprocess.run(command, cwd=TOOLS, check=True)
     (folder / "fonts").mkdir(parents=True)
-    with tarfile.open(archive) as package:
+    with tarfile.open(fetched(KATEX)) as package:
         for name in package.getnames():
             path = Path(name)
             wanted = path.name in ("katex.min.js", "katex.min.css", "LICENSE")
@@ -79,40 +89,25 @@ def add_katex(folder: Path) -> None:
                 (place / path.name).write_bytes(file.read())
 
 
-def part_contents(part: Path) -> list[object]:
-    """List a part's chapters in the order of their numbers, and then its machinery."""
-    chapters: list[object] = []
-    machinery: list[object] = []
-    numbered = ((int(p.name.partition("_")[0]), p) for p in part.glob("*.ipynb"))
-    for number, path in sorted(numbered):
-        teaches = number < FIRST_UNDER_THE_HOOD
-        (chapters if teaches else machinery).append(f"{part.name}/{path.name}")
-    if machinery:
-        chapters.append({"section": "Under the hood", "contents": machinery})
-    return chapters
-
-
 def add_sidebar(folder: Path) -> None:
-    """Give each folder a section of the sidebar."""
-    contents: list[object] = [{"text": "Home", "href": "index.ipynb"}]
-    for name, title in PARTS.items():
-        contents.append({"section": title, "contents": part_contents(folder / name)})
-    contents.append({"section": "Reference", "contents": REFERENCE})
+    """List the book's parts, and then one folded appendix."""
+
+    def listed(sections: Sections) -> list[object]:
+        return [{"section": title, "contents": sections[title]} for title in sections]
+
+    contents = [
+        {"text": "Home", "href": "index.ipynb"},
+        *listed(book()),
+        {"section": "Appendix", "contents": listed(appendix())},
+    ]
     sidebar = {"website": {"sidebar": {"contents": contents}}}
     (folder / "sidebar.yml").write_text(json.dumps(sidebar))  # JSON is YAML
 
 
-def remove_network_scripts(page: Path) -> None:
-    """Drop the widget loaders that Quarto adds, from a CDN, beside any HTML output."""
-    loader = r"<script [^>]*/(jquery|require)\.min\.js[^>]*></script>"
-    shim = r"<script[^>]*>define\('jquery'.*?</script>"
-    page.write_text(re.sub(f"{loader}|{shim}", "", page.read_text("utf-8")), "utf-8")
-
-
 def check_page_names(folder: Path) -> None:
     """Refuse two notebooks that would be one page once nbdev drops their numbers."""
-    pages = Counter(nbpath2html(path) for path in folder.rglob("*.ipynb"))
-    if clashes := [page.name for page, count in pages.items() if count > 1]:
+    pages = Counter(page_of(str(path)) for path in folder.rglob("*.ipynb"))
+    if clashes := [page for page, count in pages.items() if count > 1]:
         raise SystemExit(f"Several notebooks would become {clashes}: rename them.")
 
 
@@ -122,7 +117,7 @@ def build(quarto: list[str]) -> None:
     shutil.rmtree(STAGED, ignore_errors=True)
     shutil.copytree("nbs", STAGED, ignore=shutil.ignore_patterns(".*"))
     for notebook in STAGED.rglob("*.ipynb"):
-        prepare(notebook)
+        prepare(notebook, fold=notebook.parent != STAGED)
     check_page_names(STAGED)
     add_sidebar(STAGED)
     add_katex(STAGED / "katex")
@@ -131,8 +126,7 @@ def build(quarto: list[str]) -> None:
     )
     shutil.rmtree(SITE, ignore_errors=True)
     shutil.move(STAGED / SITE.name, SITE)
-    for page in SITE.rglob("*.html"):
-        remove_network_scripts(page)
+    finish(SITE, search_engine())
     print(
         f"To read the site: python3 -m http.server --bind 127.0.0.1 --directory {SITE}"
     )

@@ -27,7 +27,7 @@ def link_faults(page: Path, site: Path, pages: Pages) -> Iterator[str]:
         if (
             not target.is_file()
             or site not in target.parents
-            or target.suffix == ".ipynb"
+            or (target.suffix == ".ipynb" and not tag.has_attr("download"))
         ):
             yield f"broken link {address}"
         elif (

@@ -1,6 +1,7 @@
 """Run notebooks in a Jupyter kernel and store their outputs, as the site shows them."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,13 @@ def execute(path: Path) -> nbformat.NotebookNode:
     notebook = nbformat.read(path, 4)
     environment = {k: v for k, v in os.environ.items() if k != "PBGD_LIT_DATA"}
     environment["TQDM_DISABLE"] = "1"  # a status line is no part of a page
+    commands = Path(sys.executable).parent  # where pbgd-lit is
+    environment["PATH"] = f"{commands}{os.pathsep}{environment['PATH']}"
     with TemporaryDirectory() as folder:
+        home = path.parent
+        if home.name == "tutorials":  # which write files, and must need none
+            home = Path(folder)
+            shutil.copy(path.with_name("matplotlibrc"), home)
         # Jupyter picks its TCP ports before it binds them, so a kernel that starts
         # beside another can lose one. Sockets in a folder of their own cannot clash.
         sockets = {"transport": "ipc", "ip": f"{folder}/kernel"}
@@ -28,10 +35,7 @@ def execute(path: Path) -> nbformat.NotebookNode:
             coalesce_streams=True,
             extra_arguments=["--log-level=ERROR"],
         )
-        # Standing in for a browser's output widgets, nbclient writes to the socket
-        # on which it waits, and can miss the kernel's reply until the timeout.
-        client.widget_registry.clear()
-        return client.execute(cwd=path.parent, env=environment)
+        return client.execute(cwd=home, env=environment)
 
 
 def store(notebook: nbformat.NotebookNode, path: Path) -> None:

@@ -7,7 +7,8 @@ project:
 format:
   html:
     theme: default
-    css: styles.css
+    css: site/styles.css
+    include-after-body: site/fit.html
     toc: true
     lang: en-GB
     html-math-method: {method: katex, url: /katex/}
@@ -22,5 +23,5 @@ website:
     style: floating
     collapse-level: 1
 
-# .ci/build_site.py writes the sidebar's parts from the folders.
+# .ci/build_site.py writes the sidebar, in the order of .ci/site_layout.py.
 metadata-files: [sidebar.yml]

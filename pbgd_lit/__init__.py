@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from .bounds.moves import keep_old_paths
+from .plumbing.moves import keep_old_paths
 
 keep_old_paths()
 

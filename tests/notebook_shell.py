@@ -14,7 +14,7 @@ PRELOADED = [
     "matplotlib.pyplot",
     "matplotlib_inline.backend_inline",
     "pbgd_lit.experiments.baseline",
-    "pbgd_lit.tools.model_files",
+    "pbgd_lit.files.model_files",
     "pbgd_lit.tools.report",
     "sklearn.datasets",
     "sklearn.ensemble",

@@ -25,14 +25,21 @@ def complaints(notebook):
         output.get("text") or output.get("evalue")
         for cell in notebook.cells
         for output in cell.get("outputs", [])
-        if output.get("name") == "stderr" or output.output_type == "error"
+        if output.output_type == "error"
+        or (output.get("name") == "stderr" and not cell.source.startswith("%%sh"))
     ]
+
+
+def exit_codes(notebook):
+    texts = (o.get("text", "") for c in notebook.cells for o in c.get("outputs", []))
+    return re.findall(r"exit code (\d+)", " ".join(texts))
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook_runs(path):
     if path.parent.name == "tutorials" or not notebook_shell.CAN_FORK:
-        execute(path)  # in a Jupyter kernel, as readers run them
+        ran = execute(path)  # in a Jupyter kernel, as readers run them
+        assert exit_codes(ran) == exit_codes(nbformat.read(path, 4))
     else:
         notebook_shell.run_in_new_process(path)
 
@@ -95,18 +102,24 @@ def imported_modules(path, module):
             yield from (source, *(f"{source}.{alias.name}" for alias in node.names))
 
 
+# Each part may import those before it. Two that share a line may import each other.
+LAYERS = """
+plumbing
+bounds certificates
+checks tables
+linear
+bagging default_model
+votes
+practice
+labels
+files
+tools
+experiments
+""".strip().splitlines()
 MAY_IMPORT = {
-    "bounds": "",
-    "checks": "bounds",
-    "linear": "bounds checks",
-    "bagging": "bounds checks linear",
-    "votes": "bounds checks linear bagging",
-    "default_model": "bounds checks linear",
-    "practice": "bounds checks linear bagging votes default_model",
-    "labels": "bounds checks practice",
-    "tools": "bounds checks linear bagging votes default_model practice labels",
-    "experiments": "bounds checks linear bagging votes default_model practice labels "
-    "tools",
+    part: " ".join(LAYERS[: k + 1])
+    for k, line in enumerate(LAYERS)
+    for part in line.split()
 }
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path
@@ -146,6 +159,15 @@ def test_one_folder_is_one_subpackage():
     for folder in {path.parent for path in NOTEBOOKS} - {ROOT / "nbs"}:
         numbers = [int(path.name.split("_")[0]) for path in folder.glob("*.ipynb")]
         assert len(set(numbers)) == len(numbers)
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_a_notebook_is_named_for_its_module_and_asserts_an_example(module):
+    source = MODULES[module].read_text("utf-8")
+    path = ROOT / re.search(r"File to edit: \S*?(nbs/\S+)\.", source)[1]
+    assert path.stem.partition("_")[2] == module.rpartition(".")[2]
+    code = [c.source for c in nbformat.read(path, 4).cells if c.cell_type == "code"]
+    assert any("assert " in cell for cell in code if not cell.startswith("#| export"))
 
 
 def test_the_readme_shows_what_the_demo_prints(capsys):

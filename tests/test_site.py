@@ -1,3 +1,4 @@
+import json
 import runpy
 import shutil
 from pathlib import Path
@@ -48,9 +49,27 @@ def test_a_font_from_the_network_is_found(tmp_path):
     assert faults_of("", tmp_path) == ["theme.css: loads from the network"]
 
 
-def test_a_page_keeps_the_paragraphs_under_its_title(tmp_path):
-    page = tmp_path / "page.ipynb"
-    shutil.copy(CHECKER.parents[1] / "nbs/bibliography.ipynb", page)
-    runpy.run_path(str(CHECKER.with_name("build_site.py")))["prepare"](page)
-    assert "title: Bibliography" in page.read_text("utf-8")
-    assert "Marchand" in page.read_text("utf-8")
+@pytest.fixture
+def staged(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(CHECKER.parent)
+
+    def staged(name):
+        page = Path(shutil.copy(CHECKER.parents[1] / "nbs" / name, tmp_path))
+        runpy.run_path(str(CHECKER.with_name("build_site.py")))["prepare"](page)
+        return ["".join(c["source"]) for c in json.loads(page.read_bytes())["cells"]]
+
+    return staged
+
+
+def test_a_page_keeps_the_paragraphs_under_its_title(staged):
+    text = " ".join(staged("bibliography.ipynb"))
+    assert "title: Bibliography" in text and "Marchand" in text
+
+
+def test_a_page_folds_its_imports_and_shows_a_command_as_shell(staged):
+    (imports,) = [
+        cell for cell in staged("plumbing/02_listing.ipynb") if "import" in cell
+    ]
+    assert "code-fold: true" in imports and "echo" not in imports
+    cells = staged("tutorials/09_gate_a_release.ipynb")
+    assert any(cell.startswith("```sh\npbgd-lit certify") for cell in cells)

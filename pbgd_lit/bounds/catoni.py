@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit, softmax
 
-from .arguments import Floats, check_bound_arguments, checked
 from .kl import round_up
+from ..plumbing.arguments import Floats, check_bound_arguments, checked
 
 # %% ../../nbs/1_bounds/03_catoni.ipynb #e0ca5fd3
 def catoni_distance(q: Floats, p: Floats, C: Floats | float) -> Floats:

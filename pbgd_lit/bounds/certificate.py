@@ -9,15 +9,14 @@ __all__ = ['Certificate']
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .arguments import check_rate
-from .attributes import bounds_from_figures
-from .budget import CANDIDATES, Budget
-from .claim_sets import ClaimSet
-from .claims import method_of
-from .moves import moved_from
-from .printing import as_html, as_text, in_full
-from .storage import as_json, as_stored, read_fields
-from .wording import INDEPENDENT, ONE_ATTEMPT
+from .claims import CANDIDATES, Budget, method_of
+from ..certificates.attributes import bounds_from_figures
+from ..certificates.claim_sets import ClaimSet
+from ..certificates.printing import as_html, as_text, in_full
+from ..certificates.storage import as_json, as_stored, read_fields
+from ..certificates.wording import INDEPENDENT, ONE_ATTEMPT
+from ..plumbing.arguments import check_rate
+from ..plumbing.moves import moved_from
 
 # %% ../../nbs/1_bounds/06_certificate.ipynb #2b209812
 __getattr__ = moved_from(__name__)  # for pickles and imports of earlier releases

@@ -14,11 +14,10 @@ import scipy  # which loads scipy.optimize, a slow import, on first use
 from numpy.typing import ArrayLike
 from scipy.special import ndtri_exp
 
-from .arguments import checked, one_delta
 from .binomial import binomial_bound
-from .gamma_tail import log_tail
-from .histograms import Histogram, histogram
+from .histograms import Histogram, histogram, log_tail
 from .kl import kl_inverse
+from ..plumbing.arguments import checked, one_delta
 
 # %% ../../nbs/1_bounds/05_gaffke.ipynb #e90e2508
 def gaffke_bound(

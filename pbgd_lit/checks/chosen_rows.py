@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import frame_cells
-from .chances import chance_of_so_many
+from .copies import chance_of_so_many
 from .inputs import Mask, Rows
 from .order import TIME
+from ..tables.cells import frame_cells
 
 # %% ../../nbs/checks/08_chosen_rows.ipynb #e1980473
 CUTS = [0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99]

@@ -4,20 +4,20 @@
 
 # %% auto #0
 __all__ = ['chance_of_peak', 'peak', 'variables', 'repeats', 'upsampled', 'share_near_another', 'too_detailed', 'flattered',
-           'was_resampled', 'signs_of_related_rows']
+           'was_resampled', 'signs_of_related_rows', 'chance_of_so_many']
 
-# %% ../../nbs/checks/01_copies.ipynb #d3ebfeba
+# %% ../../nbs/checks/01_copies.ipynb #d3ebfebai
+import math
 import re
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln, softmax
 
-from ..bounds.arguments import Floats
 from ..bounds.binomial import binomial_bound
-from .cells import frame_cells, row_hashes
-from .chances import chance_of_so_many
 from .inputs import Mask, Rows
+from ..plumbing.arguments import Floats
+from ..tables.cells import frame_cells, row_hashes
 
 # %% ../../nbs/checks/01_copies.ipynb #81b68d0a
 def chance_of_peak(k: int, below: int, at: int, above: int) -> float:
@@ -149,3 +149,14 @@ def signs_of_related_rows(X: pd.DataFrame, identifiers: pd.DataFrame) -> list[st
                 "rather than observed, the guarantee does not hold."
             )
     return signs
+
+# %% ../../nbs/checks/01_copies.ipynb #31152baa
+def chance_of_so_many(count: int, total: int, marked: int, picked: int) -> float:
+    """Return the chance that at least `count` of the picked rows are marked ones."""
+    mean = picked * (marked / total)
+    reach = 40 * math.sqrt(mean) + 200
+    least = max(picked + marked - total, 0, int(mean - reach))
+    k = np.arange(least, min(picked, marked, int(mean + reach)) + 1)
+    cells = [k, marked - k, picked - k, total - marked - picked + k]
+    chances = softmax(-gammaln(np.add(cells, 1)).sum(axis=0))
+    return float(chances[k >= count].sum())

@@ -14,9 +14,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..bounds.arguments import Floats
 from ..bounds.certificate import Certificate
-from .cells import Cells, cells_of, frame_cells, row_keys
 from .copies import flattered, peak, upsampled, was_resampled
 from .inputs import Labels, Mask, Rows, Table
 from .leaks import giveaway_notes
@@ -31,6 +29,8 @@ from pbgd_lit.checks.order import (
     late_surprises,
     sorted_features,
 )
+from ..plumbing.arguments import Floats
+from ..tables.cells import Cells, cells_of, frame_cells, row_keys
 
 # %% ../../nbs/checks/05_doubts.ipynb #851ca3f1
 DROP_COPIES = (

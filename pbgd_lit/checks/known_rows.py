@@ -17,7 +17,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .cells import as_times
 from pbgd_lit.checks.inputs import (
     Rows,
     Table,
@@ -28,6 +27,7 @@ from pbgd_lit.checks.inputs import (
     take,
 )
 from .leaks import are_among
+from ..tables.cells import as_times
 
 # %% ../../nbs/checks/07_known_rows.ipynb #624d3737
 Bits = NDArray[np.uint64]

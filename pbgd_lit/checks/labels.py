@@ -17,6 +17,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .inputs import Labels, Mask, Rows, unmasked
+from ..plumbing.listing import listed
 
 # %% ../../nbs/checks/06_labels.ipynb #4ba0a52e
 def column(name: str, values: Any, n: int | None = None) -> Labels:
@@ -134,17 +135,16 @@ def label_codes(
     position = {label: c for c, label in enumerate(classes)}
     return classes, np.array([*map(position.get, distinct), -1])[codes]
 
-# %% ../../nbs/checks/06_labels.ipynb #81333414
+# %% ../../nbs/checks/06_labels.ipynb #85461e58
 def class_named(label: Hashable, classes: Sequence[Hashable], where: str) -> Hashable:
     """Return the class that a label names, as a value or as text."""
     found = [c for c in classes if c == label] or [
         c for c in classes if str(c) == str(label)
     ]
     if not found:
-        more = f" and {len(classes) - 10} more" * (len(classes) > 10)
         raise ValueError(
             f"{where} names the class {label!r}, and the classes are "
-            f"{list(classes[:10])}{more}."
+            f"{listed(classes, 10)}."
         )
     return found[0]
 

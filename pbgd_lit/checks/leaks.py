@@ -18,9 +18,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import bdtrc
 
-from ..bounds.arguments import Floats
-from .cells import Cells
 from .inputs import Labels, Mask, Rows, Table, as_dense, own_copy, take
+from ..plumbing.arguments import Floats
+from ..plumbing.listing import joined
+from ..tables.cells import Cells
 
 # %% ../../nbs/checks/03_leaks.ipynb #6e9a29ae
 def changes_left(values: Floats, labels: Rows) -> Floats:
@@ -51,7 +52,7 @@ def echoes(
         found &= ["pred" in str(name).lower() for name in cells.names]
     return np.asarray(found)
 
-# %% ../../nbs/checks/03_leaks.ipynb #f4ece26b
+# %% ../../nbs/checks/03_leaks.ipynb #99dbe66d
 def giveaway_notes(cells: Cells, labels: Rows, classes: list[Hashable]) -> list[str]:
     """Name the columns that alone give the label, judging by a sample of the rows."""
     rows = np.random.default_rng(0).choice(len(labels), min(len(labels), 2000), False)
@@ -67,10 +68,9 @@ def giveaway_notes(cells: Cells, labels: Rows, classes: list[Hashable]) -> list[
     names = [repr(cells.names[j]) for j in np.flatnonzero(found)]
     if not (names := [name for name in names if name != "None"]):
         return []
-    more = f" and {len(names) - 3} more" * (len(names) > 3)
     subject = "The column" if len(names) == 1 else "Each of the columns"
     return [
-        f"{subject} {', '.join(names[:3])}{more} alone gives the label in nearly all "
+        f"{subject} {joined(names, 3)} alone gives the label in nearly all "
         "rows. That is no use unless it is known before the label is. Hint: Drop it "
         "unless it is known when you predict. If it holds a model's predictions, use "
         "certify_predictions (pbgd-lit certify)."

@@ -15,11 +15,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from ..bounds.arguments import Floats
 from ..bounds.binomial import binomial_bound
-from .cells import Cells
-from .chances import chance_of_so_many
+from .copies import chance_of_so_many
 from .inputs import Rows
+from ..plumbing.arguments import Floats
+from ..tables.cells import Cells
 
 # %% ../../nbs/checks/02_order.ipynb #e1357d5d
 def stretches(m: int) -> Rows:
@@ -92,7 +92,7 @@ def is_monotone(column: Floats) -> bool:
     steps = np.diff(column[~np.isnan(column)])
     return bool((steps >= 0).all() or (steps <= 0).all())
 
-# %% ../../nbs/checks/02_order.ipynb #4b1c645a
+# %% ../../nbs/checks/02_order.ipynb #f9b38e56
 def clock_of(cells: Cells) -> int | None:
     """Return the position of the column that tells the time, if one does."""
     clocks = []
@@ -103,7 +103,8 @@ def clock_of(cells: Cells) -> int | None:
             if pd.Series(column).nunique() > 1:
                 if is_monotone(column):
                     return j
-                clocks += [j] * (j in cells.dates)
+                if j in cells.dates:
+                    clocks.append(j)
     return next(iter(clocks), None)
 
 # %% ../../nbs/checks/02_order.ipynb #61ad6a13

@@ -15,9 +15,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..bounds.arguments import Floats, check_count
 from ..checks.inputs import Labels, Table, all_or_nothing, as_dense, encode_signs
 from ..checks.known_rows import row_digests
+from ..plumbing.arguments import Floats, check_count
 
 # %% ../../nbs/2_linear/05_stumps.ipynb #042b5e24
 N_THRESHOLDS = 10

@@ -17,28 +17,25 @@ from sklearn.preprocessing import Normalizer, PolynomialFeatures
 from sklearn.svm import SVC, NuSVC
 
 from ..bagging.lobag import BagVote
-from ..bounds.arguments import Floats, check_choice, check_count, one_delta
 from ..bounds.certificate import Certificate
-from ..bounds.wording import ONE_ATTEMPT
+from ..certificates.wording import ONE_ATTEMPT
 from ..checks.batches import batch_notes
 from ..checks.doubts import examined
 from ..checks.inputs import Table, as_table, in_fitted_order, signs_of
 from ..checks.leaks import warn_if_ranges_fit
 from ..linear.gaussian import SHIFTS
 from ..linear.kernels import Kernel, Weights, check_kernel
-from ..linear.learners import PBGD, posterior_certificate
-from ..linear.line_search import line_search
-from pbgd_lit.linear.preprocessing import (
+from ..linear.learners import PBGD, posterior_certificate, tag_training_kernel
+from ..linear.reading import USE_HOLDOUT, unwrap, weights_of
+from ..linear.searches import Found, line_search
+from ..linear.stumps import Stumps
+from ..plumbing.arguments import Floats, check_choice, check_count, one_delta
+from pbgd_lit.tables.preprocessing import (
     apply_preprocessor,
     transformed,
     warn_if_standardised,
 )
-from ..linear.reading import USE_HOLDOUT, unwrap, weights_of
-from ..linear.samples import tag_training_kernel
-from ..linear.searches import Found
-from ..linear.stumps import Stumps
-from ..votes.forests import certify_forest
-from ..votes.leaks import FORESTS
+from ..votes.forests import FORESTS, certify_forest
 from ..votes.scores import VoteMethod
 
 # %% ../../nbs/5_practice/03_other_models.ipynb #4bda481c

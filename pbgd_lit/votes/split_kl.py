@@ -11,8 +11,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..bounds.arguments import Floats, check_delta, checked
-from ..bounds.measures import mean_from_above, mean_from_below
+from ..bounds.means import mean_from_above, mean_from_below
+from ..plumbing.arguments import Floats, check_delta, checked
 
 # %% ../../nbs/4_votes/05_split_kl.ipynb #7ff9b408
 def _checked_losses(

@@ -11,8 +11,8 @@ from scipy.optimize import brentq
 from scipy.stats import beta, norm
 
 from pbgd_lit import Certificate, certify_holdout
-from pbgd_lit.bounds.claim_sets import ClassBound
-from pbgd_lit.bounds.wording import percent
+from pbgd_lit.certificates.claim_sets import ClassBound
+from pbgd_lit.certificates.wording import percent
 
 
 def issue(method="pac-bayes", **figures):

@@ -11,8 +11,7 @@ from scipy.stats import beta
 
 from pbgd_lit import mean_bound
 from pbgd_lit.bounds.gaffke import gaffke_bound
-from pbgd_lit.bounds.gamma_tail import log_tail
-from pbgd_lit.bounds.histograms import histogram
+from pbgd_lit.bounds.histograms import histogram, log_tail
 from pbgd_lit.experiments.exact_validity import chances_of, count_vectors
 
 

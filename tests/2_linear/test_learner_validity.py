@@ -10,7 +10,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.metrics.pairwise import rbf_kernel
 
 from pbgd_lit import PBGD1, PBGD2, PBGD3, kl_bound
-from pbgd_lit.linear import pbgd2, samples
+from pbgd_lit.linear import learners, pbgd
 
 X, Y = make_moons(160, noise=0.25, random_state=0)
 LEARNERS = [(PBGD1, {}, 1), (PBGD2, {}, 7), (PBGD3, {"C": [1, 30], "cv": 3}, 1)]
@@ -113,9 +113,9 @@ def test_counted_rows_shape_nothing_but_the_weights(
 
         monkeypatch.setattr(module, name, recording)
 
-    record(samples, "fit_preprocessor")
-    record(samples, "candidate_kernels")
-    record(pbgd2, "learn_priors")
+    record(learners, "fit_preprocessor")
+    record(learners, "candidate_kernels")
+    record(pbgd, "learn_priors")
 
     def fit(table, labels):
         settled.clear()

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pbgd_lit import PBGD1, PBGD2, PBGD3, StumpBoost, Stumps
-from pbgd_lit.linear import coordinates
+from pbgd_lit.linear import kernels
 from pbgd_lit.linear.stumps import boost
 
 X, Y = make_moons(120, noise=0.25, random_state=0)
@@ -282,8 +282,8 @@ def test_a_scaler_earlier_in_a_pipeline_is_warned_of(make):
 
 def test_many_rows_switch_to_landmarks(make, monkeypatch):
     exact = make(gamma=1).fit(X_NEW, Y_NEW)
-    monkeypatch.setattr(coordinates, "MOST_EXACT_ROWS", 100)
-    monkeypatch.setattr(coordinates, "DEFAULT_LANDMARKS", 40)
+    monkeypatch.setattr(kernels, "MOST_EXACT_ROWS", 100)
+    monkeypatch.setattr(kernels, "DEFAULT_LANDMARKS", 40)
     model = make(gamma=1).fit(X_NEW, Y_NEW)
     assert len(model.support_vectors_) <= 80 < len(exact.support_vectors_)
     assert model.certificate_.gibbs_bound == pytest.approx(

@@ -14,11 +14,9 @@ from sklearn.model_selection import (
 
 from pbgd_lit import PBGD1, PBGD2, PBGD3
 from pbgd_lit.datasets import make_p2
-from pbgd_lit.linear import options, pbgd1, pbgd2, pbgd3, racing
-from pbgd_lit.linear.coordinates import make_span
-from pbgd_lit.linear.kernels import Kernel
-from pbgd_lit.linear.objectives import Objective, kl_tradeoff
-from pbgd_lit.linear.optimisers import Optimiser
+from pbgd_lit.linear import learners, pbgd, searches
+from pbgd_lit.linear.descent import Objective, Optimiser, kl_tradeoff
+from pbgd_lit.linear.kernels import Kernel, make_span
 from pbgd_lit.linear.searches import Search
 
 X, Y = make_p2(700, random_state=0)
@@ -58,7 +56,7 @@ def test_any_number_of_jobs_runs_the_same_race(make):
 
 @pytest.mark.parametrize(("most", "same_as"), [(700, "grid"), (699, "race")])
 def test_auto_races_only_above_its_limit(most, same_as, monkeypatch):
-    monkeypatch.setattr(options, "MOST_GRID_ROWS", most)
+    monkeypatch.setattr(learners, "MOST_GRID_ROWS", most)
     auto, told = (
         PBGD3(gamma=GAMMAS, C=[1, 10], cv=2, search=search, random_state=0).fit(X, Y)
         for search in ("auto", same_as)
@@ -69,9 +67,9 @@ def test_auto_races_only_above_its_limit(most, same_as, monkeypatch):
 
 def test_the_heats_cannot_choose_the_rank_of_a_prior(monkeypatch):
     def settled_early(score, kernels, search, *_):
-        return {2: (kernels[2], racing.replace(search, n_landmarks=5))}
+        return {2: (kernels[2], searches.replace(search, n_landmarks=5))}
 
-    monkeypatch.setattr(pbgd2, "finalists", settled_early)
+    monkeypatch.setattr(pbgd, "finalists", settled_early)
     raced = PBGD2(gamma=GAMMAS, search="race", random_state=0).fit(X, Y)
     assert raced.gamma_ == GAMMAS[2] and len(raced.prior_weights_.support) > 100
 
@@ -82,11 +80,11 @@ def scripted(table, n_hopefuls=1, n_landmarks=None):
 
     def score(kernel, search):
         asked.append((k := int(kernel.gamma), search.n_landmarks))
-        return table[k][list(racing.HEATS).index(search.n_landmarks)]
+        return table[k][list(searches.HEATS).index(search.n_landmarks)]
 
     kernels = [Kernel("rbf", k) for k in range(len(table))]
     search = Search((0.0,), 0.05, len(table), n_landmarks, Optimiser(), racing=True)
-    final = racing.finalists(score, kernels, search, 5000, n_hopefuls, None)
+    final = searches.finalists(score, kernels, search, 5000, n_hopefuls, None)
     return {k: own.n_landmarks for k, (_, own) in final.items()}, asked
 
 
@@ -119,7 +117,7 @@ def test_the_leader_is_not_dropped_for_a_hope():
     ],
 )
 def test_pbgd3_races_with_any_folds(cv):
-    trained, scored = pbgd3.three_folds(*pbgd3.fold_masks(cv, X, Y, 0))
+    trained, scored = pbgd.three_folds(*pbgd.fold_masks(cv, X, Y, 0))
     assert trained.mean(axis=1).min() >= 0.5 and not (trained & scored).any()
     model = PBGD3(gamma=GAMMAS, C=[1, 100], cv=cv, search="race", random_state=0)
     assert model.fit(X, Y).score(X_NEW, Y_NEW) > 0.9
@@ -140,8 +138,8 @@ def test_a_sample_of_rows_has_the_bound_and_gradient_of_its_copies():
 
 @pytest.mark.parametrize("preprocessor", ["auto", None])
 def test_a_tall_table_is_counted_whole_and_never_copied(preprocessor, monkeypatch):
-    monkeypatch.setattr(pbgd1, "FEWEST_SAMPLED", 1)
-    monkeypatch.setattr(pbgd1, "ROWS_PER_WEIGHT", 200)
+    monkeypatch.setattr(pbgd, "FEWEST_SAMPLED", 1)
+    monkeypatch.setattr(pbgd, "ROWS_PER_WEIGHT", 200)
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(200_000, 100))
     y = np.sign(rows @ rng.normal(size=100) + 3 * rng.logistic(size=len(rows)))

@@ -11,11 +11,10 @@ from sklearn.datasets import make_moons
 
 from pbgd_lit import SelfCertifiedClassifier, kl_bound, kl_inverse
 from pbgd_lit.checks.unlabelled import unlabelled_doubts
-from pbgd_lit.linear import samples, self_certified, self_certifying
+from pbgd_lit.linear import learners, self_certified
 from pbgd_lit.linear.annealing import anneal
-from pbgd_lit.linear.coordinates import primal_span
-from pbgd_lit.linear.ellipsoids import Gaussian
-from pbgd_lit.linear.kernels import Kernel
+from pbgd_lit.linear.covariance import Gaussian
+from pbgd_lit.linear.kernels import Kernel, primal_span
 
 X, Y = make_moons(160, noise=0.25, random_state=0)
 X_NEW, _ = make_moons(300, noise=0.25, random_state=1)
@@ -152,9 +151,9 @@ def test_counted_rows_shape_nothing_but_the_posterior(mode, kernel, share, monke
 
         monkeypatch.setattr(module, name, recording)
 
-    record(samples, "fit_preprocessor")
+    record(learners, "fit_preprocessor")
     record(self_certified, "with_listed_features")
-    record(self_certifying, "learn_prior")
+    record(self_certified, "learn_prior")
 
     def fit(table, labels):
         settled.clear()

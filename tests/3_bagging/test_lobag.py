@@ -32,7 +32,7 @@ from pbgd_lit import (
 )
 from pbgd_lit.bagging.bags import ModelBag
 from pbgd_lit.bagging.svms import SVMBag, SVMTrainer
-from pbgd_lit.linear.preprocessing import FROZEN_PART
+from pbgd_lit.tables.preprocessing import FROZEN_PART
 
 GRID = {"C": [0.1, 1, 100], "gamma": [0.03, 0.3, 3]}
 

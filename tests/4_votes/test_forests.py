@@ -28,8 +28,7 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from pbgd_lit import Certificate, certify, write_report
-from pbgd_lit.votes.forests import class_shares, read_forest
-from pbgd_lit.votes.leaks import ignores_weightless_rows
+from pbgd_lit.votes.forests import class_shares, ignores_weightless_rows, read_forest
 
 X, Y = make_classification(300, 6, n_informative=4, class_sep=2, random_state=0)
 X3, Y3 = make_classification(300, 6, n_informative=4, n_classes=3, random_state=0)

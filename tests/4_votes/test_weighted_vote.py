@@ -15,8 +15,7 @@ from pbgd_lit import (
     save_model,
     write_report,
 )
-from pbgd_lit.votes.minimising import best_weights
-from pbgd_lit.votes.scores import score_voters, vote_certificate
+from pbgd_lit.votes.scores import best_weights, score_voters, vote_certificate
 
 X, Y = make_classification(600, 6, n_informative=4, class_sep=2, random_state=0)
 

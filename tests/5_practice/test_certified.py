@@ -18,7 +18,7 @@ from sklearn.tree import ExtraTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pbgd_lit import CertifiedClassifier, certify_holdout
-from pbgd_lit.linear.preprocessing import FROZEN_PART
+from pbgd_lit.tables.preprocessing import FROZEN_PART
 
 X, y = make_classification(120, 5, random_state=0)
 

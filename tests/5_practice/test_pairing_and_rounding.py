@@ -176,7 +176,7 @@ class Jittery(GaussianNB):
 
 
 def test_ties_that_cross_the_threshold_when_alone_are_doubted(monkeypatch):
-    monkeypatch.setattr("pbgd_lit.practice.ruling.is_known", lambda _: True)
+    monkeypatch.setattr("pbgd_lit.practice.rules.is_known", lambda _: True)
     model = CertifiedClassifier(Jittery(), goal=Goal("recall", 0.7), random_state=0)
     with pytest.warns(UserWarning, match="one at a time"):
         assert not model.fit(X[["a"]].round(), y).certificate_.goal_met

@@ -228,7 +228,7 @@ def test_a_file_cannot_claim_a_goal_that_its_claims_miss():
         ({"decided": scores}, "True or False"),
         ({"by": [None] * N}, "no values"),
         ({"by": np.arange(N)}, "`groups` names"),
-        ({"goal": Goal("recall", 0.9, "Yes")}, r"'Yes'.*\['no', 'yes'\]"),
+        ({"goal": Goal("recall", 0.9, "Yes")}, r"'Yes'.*'no', 'yes'"),
         ({"goal": Goal("precision", 0.9), "y": site}, "must name its class"),
         ({"goal": ("recall", 0.9)}, "must be a Goal"),
         ({"goal": Goal("auc", 0.9)}, "needs scores"),

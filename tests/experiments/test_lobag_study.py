@@ -9,9 +9,7 @@ from sklearn.svm import SVC
 from pbgd_lit import LobagClassifier
 from pbgd_lit.bagging.bags import draw_bootstraps
 from pbgd_lit.datasets import LOBAG_TASKS, make_waveform
-from pbgd_lit.experiments.lobag_protocol import compare_methods
-from pbgd_lit.experiments.lobag_study import comparison, plan
-from pbgd_lit.experiments.lobag_verdicts import gain
+from pbgd_lit.experiments.lobag_study import compare_methods, comparison, gain, plan
 
 RESULTS = Path(__file__).parents[2] / "nbs" / "results"
 

@@ -8,7 +8,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from pbgd_lit.experiments.runner import experiment_arguments, run_cells
-from pbgd_lit.tools.files import write_atomically
+from pbgd_lit.files.writing import write_atomically
 
 CELLS = [{"task": task, "C": C} for task in ("a,b", "NA") for C in (0.1 + 0.2, None)]
 

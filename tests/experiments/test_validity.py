@@ -11,8 +11,8 @@ from sklearn.naive_bayes import GaussianNB
 from pbgd_lit import PBGD2, CertifiedClassifier, binomial_bound, kl_inverse
 from pbgd_lit.experiments import challengers, ladder, validity
 from pbgd_lit.experiments.baseline import TunedSVM
-from pbgd_lit.linear.preprocessing import AutoPreprocessor
 from pbgd_lit.linear.reading import weights_of
+from pbgd_lit.tables.preprocessing import AutoPreprocessor
 
 
 def too_many(count, draws):

@@ -85,7 +85,7 @@ def test_fit_predict_verify(method, run):
     counted = list(counted_rows(method))
     wrong = np.sum(model.predict(X.iloc[counted]) != np.asarray(y)[counted])
     plain = unescape(page.split("For a specialist")[0].split("</head>")[1])
-    assert f"wrong on {wrong} of those {len(counted)} " in plain
+    assert f"{wrong} of the {len(counted)} rows got a wrong" in plain
     assert "The model is" in plain and f"{certificate.baseline_error:.1%}" in plain
     assert not re.search(r"Gibbs|posterior|prior\b|\bKL\b|empirical|δ", plain)
     totals = list(running_totals(certificate).values())
