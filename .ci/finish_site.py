@@ -15,7 +15,7 @@ from site_layout import NOTEBOOKS, appendix, book, page_of
 
 import pbgd_lit
 
-PUBLIC = set(pbgd_lit.__all__) - {"datasets"}
+PUBLIC = set(dir(pbgd_lit)) - {"datasets"}
 PACKAGED = "pyproject.toml", "setup.py", "settings.ini", "MANIFEST.in", "README.md"
 WEIGHTS = {"Tutorials": 2.0, "Evidence": 0.8}  # in search; the rest of the book has 1
 APPENDIX_WEIGHT = 0.25

@@ -18,8 +18,8 @@ from ..checks.inputs import Labels
 from ..datasets import GERMAIN_TASKS, load_task
 from .baseline import FIRST_SEED, split_cells
 from .guarantees import numbered
+from .measuring import cpu_seconds
 from .runner import Record, experiment_arguments, run_cells
-from .speed import cpu_seconds
 
 # %% ../../nbs/experiments/18_votes.ipynb #871f7caf
 def forest_cell(task: str, seed: int) -> list[Record]:

@@ -31,7 +31,7 @@ class Announcer(event.Listener):
             NOTICES.pop()
 
 
-event.register("numba:compile", Announcer())
+event.register("numba:compile", Announcer())  # type: ignore[no-untyped-call]
 
 # %% ../../nbs/plumbing/04_compiling.ipynb #5d47f19b
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -83,8 +83,9 @@ def moved_from(module: str) -> Callable[[str], Any]:
     homes = MOVES.get(module.removeprefix("pbgd_lit."), "").split()
 
     def find(name: str) -> Any:
-        for home in () if name.startswith("__") else homes:
-            if hasattr(found := import_module(f"pbgd_lit.{home}"), name):
+        for home in homes:
+            found = import_module(f"pbgd_lit.{home}")
+            if hasattr(found, name) and not name.startswith("__"):
                 return getattr(found, name)
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
 

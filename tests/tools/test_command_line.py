@@ -86,7 +86,7 @@ def test_fit_predict_verify(method, run):
     wrong = np.sum(model.predict(X.iloc[counted]) != np.asarray(y)[counted])
     plain = unescape(page.split("For a specialist")[0].split("</head>")[1])
     assert f"{wrong} of the {len(counted)} rows got a wrong" in plain
-    assert "The model is" in plain and f"{certificate.baseline_error:.1%}" in plain
+    assert f"{100 * certificate.baseline_error:.3g}% of the time" in plain
     assert not re.search(r"Gibbs|posterior|prior\b|\bKL\b|empirical|δ", plain)
     totals = list(running_totals(certificate).values())
     assert totals == sorted(totals) and totals[-1] == certificate.risk_bound
