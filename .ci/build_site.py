@@ -34,6 +34,13 @@ def as_shown(source: str) -> str:
     return "#| code-fold: true\n" + re.sub(hiding, "", source, flags=re.M)
 
 
+def with_breaks(formula: re.Match[str]) -> str:
+    """Mark where two formulas on one line part; styles.css breaks there on a phone."""
+    if r"\\" in formula[0]:
+        return formula[0]
+    return formula[0].replace(r"\qquad", r"\qquad \\ ")
+
+
 def prepare(path: Path, fold: bool = True) -> None:
     """Apply nbdev's directives to a copy of a notebook."""
     notebook = read_nb(path)
@@ -44,10 +51,13 @@ def prepare(path: Path, fold: bool = True) -> None:
         if cell.source.startswith("%%sh\n"):
             command = cell.source.removeprefix("%%sh\n")
             cells.append(mk_cell(f"```sh\n{command}\n```", "markdown"))
-            cell.set_source(f"#| echo: false\n{cell.source}")
+            cell.set_source("#| echo: false\npass")  # what is left is its output
         elif cell.cell_type == "code" and fold:
             cell.set_source(as_shown(cell.source))
         cells.append(cell)
+    for cell in cells:
+        if cell.cell_type == "markdown":
+            cell.set_source(re.sub(r"(?s)\$\$.*?\$\$", with_breaks, cell.source))
     notebook.cells[:] = cells
     write_nb(notebook, path)
     notebook = read_nb(path)  # which finds the directives anew

@@ -3,39 +3,42 @@
 import re
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from bs4 import BeautifulSoup
 
-Pages = dict[Path, BeautifulSoup]
+
+@cache
+def file_at(start: Path, address: str) -> Path:
+    """Return the file that an address names."""
+    target = (start / unquote(address).lstrip("/")).resolve()
+    return target / "index.html" if target.is_dir() else target
 
 
-def link_faults(page: Path, site: Path, pages: Pages) -> Iterator[str]:
+def link_faults(
+    path: Path, page: BeautifulSoup, site: Path, ids: dict[Path, set[str]]
+) -> Iterator[str]:
     """Find links that lead nowhere, and resources that come from elsewhere."""
-    for tag in pages[page].select("[href], [src]"):
+    for tag in page.find_all(lambda tag: "href" in tag.attrs or "src" in tag.attrs):
         address = str(tag.get("href") or tag.get("src") or "")
         url = urlsplit(address)
         if url.netloc and tag.name != "a":
             yield f"loads {address} from the network"
         if url.scheme or url.netloc:
             continue
-        start = site if url.path.startswith("/") else page.parent
-        target = (start / unquote(url.path).lstrip("/")).resolve() if url.path else page
-        if target.is_dir():
-            target /= "index.html"
-        if (
+        start = site if url.path.startswith("/") else path.parent
+        target = file_at(start, url.path) if url.path else path
+        if target in ids:
+            if url.fragment and unquote(url.fragment) not in ids[target]:
+                yield f"no such section {address}"
+        elif (
             not target.is_file()
             or site not in target.parents
             or (target.suffix == ".ipynb" and not tag.has_attr("download"))
         ):
             yield f"broken link {address}"
-        elif (
-            url.fragment
-            and target in pages
-            and not pages[target].find(id=unquote(url.fragment))
-        ):
-            yield f"no such section {address}"
 
 
 def text_faults(page: BeautifulSoup) -> Iterator[str]:
@@ -48,19 +51,20 @@ def text_faults(page: BeautifulSoup) -> Iterator[str]:
 def find_faults(site: Path) -> list[str]:
     """List what is wrong with each page."""
     site = site.resolve()
-    pages = {
-        path: BeautifulSoup(path.read_text("utf-8"), "html.parser")
-        for path in sorted(site.rglob("*.html"))
-    }
+    pages = {path: path.read_text("utf-8") for path in sorted(site.rglob("*.html"))}
+    ids = {path: set(re.findall(r'\sid="(.*?)"', html)) for path, html in pages.items()}
     faults = [] if site / "index.html" in pages else ["index.html: missing"]
-    for path, page in pages.items():
-        found = [*link_faults(path, site, pages), *text_faults(page)]
+    for path, html in pages.items():
+        page = BeautifulSoup(html, "html.parser")
+        found = [*link_faults(path, page, site, ids), *text_faults(page)]
         found += [
             f"no alternative text for {image.get('src')}"
-            for image in page.select("main img")
+            for image in page.find_all("img")
             if not image.get("alt")
         ]
-        if page.select("#quarto-sidebar") and not page.select(".sidebar-link.active"):
+        if "quarto-sidebar" in ids[path] and not page.select_one(
+            ".sidebar-link.active"
+        ):
             found.append("is in no part of the sidebar")
         faults += [
             f"{path.relative_to(site)}: {fault}" for fault in dict.fromkeys(found)

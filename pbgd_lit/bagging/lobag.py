@@ -59,6 +59,7 @@ from pbgd_lit.checks.inputs import (
     all_or_nothing,
     check_table,
     encode_labels,
+    is_sparse,
     make_generator,
     random_split,
     take,
@@ -95,7 +96,7 @@ class LobagOptions:
     n_jobs: int | None = None
     verbose: int | None = None
 
-# %% ../../nbs/3_bagging/55_lobag.ipynb #a1255c42
+# %% ../../nbs/3_bagging/55_lobag.ipynb #cc857905
 DEFAULT_CS = (0.1, 1.0, 10.0, 100.0, 1000.0)
 DEFAULT_GAMMA_FACTORS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
@@ -105,7 +106,9 @@ def scale_gamma(X: Table) -> float:
     X = apply_preprocessor(None, X)
     with np.errstate(over="ignore", invalid="ignore"):
         variance = (
-            X.multiply(X).mean() - X.mean() ** 2 if hasattr(X, "tocsr") else X.var()
+            X.multiply(X).mean() - X.mean() ** 2
+            if is_sparse(X)
+            else np.asarray(X).var()
         )
     return float(1 / (X.shape[1] * variance)) if 1e-100 < variance < np.inf else 1.0
 

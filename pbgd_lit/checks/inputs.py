@@ -4,17 +4,17 @@
 
 # %% auto #0
 __all__ = ['Table', 'Matrix', 'Seed', 'Rows', 'Mask', 'Labels', 'Item', 'Result', 'other_frame', 'as_pandas', 'in_fitted_order',
-           'is_sparse', 'as_dense', 'unmasked', 'as_table', 'check_table', 'take', 'own_copy', 'all_or_nothing',
-           'as_labels', 'encode_labels', 'encode_signs', 'codes_of', 'signs_of', 'group_codes', 'check_pairing',
-           'make_generator', 'random_split', 'generator_for', 'parallel_map']
+           'count_rows', 'is_sparse', 'as_dense', 'unmasked', 'as_table', 'check_table', 'take', 'own_copy',
+           'all_or_nothing', 'as_labels', 'encode_labels', 'encode_signs', 'codes_of', 'signs_of', 'group_codes',
+           'check_pairing', 'make_generator', 'random_split', 'generator_for', 'parallel_map']
 
-# %% ../../nbs/checks/11_inputs.ipynb #63a22ede
+# %% ../../nbs/checks/11_inputs.ipynb #9a8dd027
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import combinations
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeGuard, TypeVar
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -25,8 +25,8 @@ from scipy import sparse
 
 from ..plumbing.progress import counting
 
-# No narrower type covers every library's frames, or what a user's own model takes.
-Table = Any
+# Another library's frame, or a list of rows, is taken too, and converted on the way in.
+Table: TypeAlias = pd.DataFrame | NDArray[Any] | sparse.csr_array
 Matrix = NDArray[np.floating[Any]] | sparse.csr_array  # rows as numbers
 Seed = int | np.random.Generator | np.random.RandomState | None
 Rows = NDArray[np.intp]
@@ -68,7 +68,12 @@ def in_fitted_order(estimator: Any, X: Table) -> Table:
     return X[names] if frame is None else frame.select(names).to_native()
 
 # %% ../../nbs/checks/11_inputs.ipynb #8cc44b98
-def is_sparse(X: Table) -> bool:
+def count_rows(X: Any) -> int:
+    """Count the rows of any table; a sparse one has no length."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def is_sparse(X: Table) -> TypeGuard[Any]:
     """Tell whether X is one of SciPy's sparse matrices or arrays."""
     return sparse.issparse(X)
 

@@ -21,6 +21,7 @@ from pbgd_lit.checks.inputs import (
     Rows,
     Table,
     as_pandas,
+    count_rows,
     in_fitted_order,
     is_sparse,
     own_copy,
@@ -76,7 +77,7 @@ def row_sums(X: Table) -> Bits:
             np.add.at(total, X.row, hashes)
         return sums
     if not isinstance(X, pd.DataFrame | pd.Series | list | tuple):
-        X = np.asarray(X).reshape(len(X), -1)
+        X = np.asarray(X).reshape(count_rows(X), -1)
     frame = pd.DataFrame(X).infer_objects()
     sums = np.zeros((2, len(frame)), dtype=np.uint64)
     if not all(dtype.kind in "biuf" for dtype in set(frame.dtypes)):
@@ -99,7 +100,7 @@ def row_digests(X: Table, rows: Rows | None = None, most: int = 8192) -> Digests
     try:
         X = as_pandas(X)
         if rows is None:
-            rows = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+            rows = np.arange(count_rows(X))
         if len(rows) > most:
             rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
         sums = row_sums(take(X, rows))

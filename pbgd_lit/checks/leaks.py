@@ -116,7 +116,7 @@ def warn_if_ranges_fit(
     return (RANGES_FROM_ROWS,)
 
 # %% ../../nbs/checks/03_leaks.ipynb #7631931c
-def _hashes(rows: Table) -> NDArray[Any]:
+def _hashes(rows: Any) -> NDArray[Any]:
     """Hash rows alike whether they are dense or sparse."""
     rows = sparse.csr_matrix(rows, dtype=float).sorted_indices()
     return np.asarray(rows @ np.random.default_rng(0).normal(size=rows.shape[1]))

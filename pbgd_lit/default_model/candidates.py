@@ -8,7 +8,7 @@ __all__ = ['FEW_ROWS', 'deal_folds', 'Training', 'View', 'Linear', 'Candidate', 
 # %% ../../nbs/default_model/04_candidates.ipynb #445ad7fb
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -88,7 +88,7 @@ class View:
     def of(self, Z: Table) -> Table:
         """Return what the part sees."""
         part = Z[:, self.columns]
-        values = part.data if is_sparse(part) else part
+        values: Any = part.data if is_sparse(part) else part
         np.clip(values, -self.limit, self.limit, out=values)
         return part if self.stretch is None else as_dense(part) * self.stretch
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import iadd
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -67,8 +67,9 @@ def distances(A: Table, B: Table, kind: str) -> Floats:
         A, B = check_pairwise_arrays(A, B, dtype=float)
         return manhattan(np.array(A, order="C"), np.array(B.T, order="C"))
     # Rebuilding narrows the indices to 32 bits.
-    A, B = (sparse.csr_matrix((M.data, M.indices, M.indptr), M.shape) for M in (A, B))
-    return np.asarray(manhattan_distances(A, B))
+    both: list[Any] = [A, B]
+    narrow = (sparse.csr_matrix((M.data, M.indices, M.indptr), M.shape) for M in both)
+    return np.asarray(manhattan_distances(*narrow))
 
 
 def gram(relative_distances: Floats, gamma: float) -> Floats:

@@ -17,7 +17,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from .. import PBGD1, CertifiedClassifier, SelfCertifiedClassifier, kl_bound
-from ..checks.inputs import Labels, Table
+from ..checks.inputs import Labels, Table, take
 from ..datasets import GERMAIN_TASKS, load_task
 from .baseline import FIRST_SEED, split_cells
 from .runner import Record, experiment_arguments, run_cells
@@ -33,9 +33,13 @@ def fit_self_certified(
     """Return the model and its test rows; a share `blind` only preprocesses."""
     if blind:
         reserve = round(blind * len(y))
-        transform = AutoPreprocessor().fit(X.iloc[:reserve]).transform
-        gamma = wide_gammas(total_variance(transform(X.iloc[:reserve])))
-        X, y, X_test = transform(X.iloc[reserve:]), y[reserve:], transform(X_test)
+        transform = AutoPreprocessor().fit(take(X, slice(reserve))).transform
+        gamma = wide_gammas(total_variance(transform(take(X, slice(reserve)))))
+        X, y, X_test = (
+            transform(take(X, slice(reserve, None))),
+            y[reserve:],
+            transform(X_test),
+        )
         options |= {"preprocessor": None, "gamma": gamma}
     model = SelfCertifiedClassifier(random_state=seed, **options)
     return model.fit(X, y, X_test if model.deploy == "vote" else None), X_test

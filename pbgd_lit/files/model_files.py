@@ -196,7 +196,8 @@ def with_layout(model: BaseEstimator, X: Table) -> BaseEstimator:
     check_is_fitted(model)
     if not (is_sparse(X) or "layout" in getattr(X, "attrs", ())):
         raise TypeError("like must be an X that read_table returned.")
-    names, width = [] if is_sparse(X) else list(X), X.shape[1]
+    names: list[Any] = [] if is_sparse(X) else list(X)
+    width = X.shape[1]
     same_names = list(getattr(model, "feature_names_in_", names)) == names
     if not same_names or getattr(model, "n_features_in_", width) != width:
         raise ValueError("like must have the columns on which the model was fitted.")

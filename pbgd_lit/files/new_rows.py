@@ -182,14 +182,14 @@ __getattr__ = moved_from(__name__)  # for pickles and imports of earlier release
 # %% ../../nbs/files/14_new_rows.ipynb #8018020c
 def holders(X: Table) -> Any:
     """Count, for each column, the rows that have neither a zero nor a gap there."""
-    filled = abs(X) > 0 if is_sparse(X) else X.notna() & (X != 0)
+    filled = X.notna() & (X != 0) if isinstance(X, pd.DataFrame) else abs(X) > 0
     return np.asarray(filled.sum(axis=0)).ravel()
 
 
 def used_columns(X: Table) -> list[Any]:
     """Name the columns that some row uses."""
     used = np.flatnonzero(holders(X)).tolist()
-    return used if is_sparse(X) else list(X.columns[used])
+    return list(X.columns[used]) if isinstance(X, pd.DataFrame) else used
 
 
 def only(X: Table, columns: list[Any]) -> Table:

@@ -151,7 +151,7 @@ def plot_boundary(
             f"A boundary can be drawn for 2 columns, and X has {X.shape[1]}."
         )
     points, labels = apply_preprocessor(None, X), as_labels(y, X.shape[0])
-    pad = 0.05 * np.ptp(points, axis=0)
+    pad = 0.05 * np.ptp(np.asarray(points), axis=0)
     u, v = np.meshgrid(
         *np.linspace(points.min(axis=0) - pad, points.max(axis=0) + pad, 45).T
     )

@@ -91,14 +91,13 @@ def moved_from(module: str) -> Callable[[str], Any]:
 
     return find
 
-# %% ../../nbs/plumbing/05_moves.ipynb #5d17ebda
+# %% ../../nbs/plumbing/05_moves.ipynb #33a7364b
 class GoneModules(MetaPathFinder, Loader):
     """Stand in for the modules that no longer exist."""
 
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
         """Claim a module that is in the table."""
-        package, _, path = name.partition(".")
-        is_ours = package == "pbgd_lit" and path in MOVES
+        is_ours = name.startswith("pbgd_lit.") and name.partition(".")[2] in MOVES
         return ModuleSpec(name, self) if is_ours else None
 
     def exec_module(self, module: ModuleType) -> None:

@@ -32,6 +32,7 @@ from pbgd_lit.checks.inputs import (
     Table,
     all_or_nothing,
     as_pandas,
+    count_rows,
     encode_labels,
     group_codes,
     make_generator,
@@ -256,7 +257,7 @@ def train_and_certify(
     default = Blend(n_jobs=options.n_jobs)
     estimator = default if options.estimator is None else options.estimator
     model = fresh_copy(estimator, int(rng.integers(2**31 - 1)))
-    m = X.shape[0] if hasattr(X, "shape") else len(X)
+    m = count_rows(X)
     (classes, labels), weights = (
         classes_of(estimator, y, m),
         as_weights(sample_weight, m),

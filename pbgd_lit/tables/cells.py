@@ -17,7 +17,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..checks.inputs import Rows, Table, as_pandas, is_sparse
+from ..checks.inputs import Rows, Table, as_pandas, count_rows, is_sparse
 from ..plumbing.arguments import Floats
 from .dates import Readings, looks_dated, only_times
 
@@ -121,7 +121,7 @@ def cells_of(X: Table, n_rows: int) -> Cells | None:
     if is_sparse(X):
         return sparse_cells(X) if X.shape[0] == n_rows else None
     if not isinstance(X, pd.DataFrame | pd.Series | list | tuple):
-        if not hasattr(X, "__array__") or len(X) != n_rows:
+        if not hasattr(X, "__array__") or count_rows(X) != n_rows:
             return None
         try:
             X = np.asarray(X).reshape(n_rows, -1)

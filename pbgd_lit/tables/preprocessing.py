@@ -141,7 +141,7 @@ def _numeric_block(X: Table, columns: Rows) -> Floats:
     if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
         block = np.array(part, dtype=float)
     elif all(dtype.kind in "biuf" for dtype in pd.DataFrame(part).dtypes):
-        block = part.to_numpy(dtype=float, na_value=np.nan, copy=True)
+        block = pd.DataFrame(part).to_numpy(dtype=float, na_value=np.nan, copy=True)
     else:
         block = np.column_stack([_as_numbers(c) for _, c in pd.DataFrame(part).items()])
     if (infinite := np.isinf(block)).any():
@@ -389,9 +389,10 @@ def preprocess_rows(fitted: BaseEstimator | None, X: Table, rows: Rows) -> Table
     blocks = preprocessed_blocks(fitted, X, rows)
     first = next(blocks)
     if is_sparse(first):
-        return sparse.vstack([first, *blocks], format="csr")
+        parts: list[Any] = [first, *blocks]
+        return sparse.vstack(parts, format="csr")
     result = np.empty((len(rows), first.shape[1]))
-    batches = gen_batches(len(rows), len(first))
+    batches = gen_batches(len(rows), first.shape[0])
     for batch, block in zip(batches, chain([first], blocks), strict=True):
         result[batch] = as_dense(block)
     return result

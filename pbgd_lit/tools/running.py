@@ -97,7 +97,9 @@ def open_model(path: Path, trusted: Sequence[str]) -> Any:
 
 def as_fitted(X: Table, model: Any) -> Table:
     """Return rows with their column names only if the model was fitted with them."""
-    return X if is_sparse(X) or hasattr(model, "feature_names_in_") else X.to_numpy()
+    if isinstance(X, pd.DataFrame) and not hasattr(model, "feature_names_in_"):
+        return X.to_numpy()
+    return X
 
 # %% ../../nbs/tools/03_running.ipynb #c6723e07
 def file_name(path: Path) -> str:
