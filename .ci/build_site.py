@@ -35,10 +35,12 @@ def as_shown(source: str) -> str:
 
 
 def with_breaks(formula: re.Match[str]) -> str:
-    """Mark where two formulas on one line part; styles.css breaks there on a phone."""
+    """Let a phone break a line between two formulas, and not inside a short bracket."""
     if r"\\" in formula[0]:
         return formula[0]
-    return formula[0].replace(r"\qquad", r"\qquad \\ ")
+    # Braces keep a term whole. A bracket with a size, as in \big(, is left alone.
+    kept_whole = re.sub(r"(?<![gt])\([^(){}]{1,12}(?<!\\big)(?<!\\Big)\)", r"{\g<0>}", formula[0])
+    return kept_whole.replace(r"\qquad", r"\qquad \\ ")
 
 
 def prepare(path: Path, fold: bool = True) -> None:

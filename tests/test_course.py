@@ -32,7 +32,8 @@ def test_a_chapter_has_its_number_and_ends_with_a_link_to_the_next(name):
         assert last_cell.startswith("That ends the course.")
     else:
         address = posixpath.relpath(COURSE[number], posixpath.dirname(name))
-        assert last_cell == f"Next: [{title(COURSE[number])}]({address})."
+        assert last_cell == f"Next: [{title(COURSE[number])}]({address})"
+        assert "Next: " not in "".join(sources(name)[:-1])
 
 
 def test_the_sidebar_has_each_notebook_once_and_the_course_unbroken():

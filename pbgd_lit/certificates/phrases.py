@@ -101,7 +101,7 @@ def as_goal(claim: Claim) -> str:
     target = amount(claim.measure, claim.target or 0.0, digits=17)
     return _is(replace(claim, reverse=False), target)
 
-# %% ../../nbs/certificates/01_phrases.ipynb #d8c6f974
+# %% ../../nbs/certificates/01_phrases.ipynb #0133a091
 class Seen(NamedTuple):
     """A measure's value on m rows, and the count behind it if it is a plain share."""
 
@@ -129,7 +129,12 @@ def evidence(claim: Claim) -> str:
         return "no rows"
     if count is not None:
         return f"{count:,} of {m:,} {way.unit}"
-    return f"{amount(claim.measure, value)} {way.evidence.format(m=m, unit=way.unit)}"
+    text = f"{amount(claim.measure, value)} {way.evidence.format(m=m, unit=way.unit)}"
+    if skipped := claim.figures.get("skipped"):
+        text += (
+            f", and {skipped:,} skipped at their {'best' if claim.reverse else 'worst'}"
+        )
+    return text
 
 
 def with_evidence(claim: Claim) -> str:

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['INDEPENDENT', 'ONE_ATTEMPT', 'AMONG_CANDIDATES', 'WITHDRAWN', 'confidence', 'promise', 'beyond_guessing', 'leading',
            'hold_at_once', 'is_joint', 'asked_in_words', 'short_of_the_goal', 'outlook', 'verdict_in_words',
-           'statement', 'headline', 'choice_in_words', 'rule_in_words', 'emptiness', 'caveats', 'shown_claims',
-           'overall', 'on_new_rows', 'bad_share', 'classes_in_view', 'class_prices', 'error_prices',
-           'learnt_from_its_rows', 'other_prices', 'is_about_errors', 'prices']
+           'statement', 'headline', 'choice_in_words', 'rule_in_words', 'counting', 'emptiness', 'caveats',
+           'shown_claims', 'overall', 'on_new_rows', 'bad_share', 'has_two_answers', 'positive_class',
+           'classes_in_view', 'class_prices', 'error_prices', 'learnt_from_its_rows', 'other_prices', 'is_about_errors',
+           'prices']
 
 # %% ../../nbs/certificates/05_wording.ipynb #18a67da9i
 import math
@@ -202,7 +203,16 @@ def rule_in_words(c: ClaimSet, exact: bool = True) -> list[str]:
         lines.append(f"It answers with a set, which holds {held}.")
     return lines
 
-# %% ../../nbs/certificates/05_wording.ipynb #218be824
+# %% ../../nbs/certificates/05_wording.ipynb #71ebec9f
+def counting(c: ClaimSet, is_drawn: bool = False) -> str:
+    """Say how a figure treats groups, if there are any."""
+    if method_of(c.method).unit != "groups":
+        return ""
+    return (
+        ", counting one row of each group" if is_drawn else ", counting groups equally"
+    )
+
+
 def emptiness(c: ClaimSet) -> list[str]:
     """Say so if the bound on the error rate is no better than a guess."""
     if c.doubts or leading(c) or not c.vacuous:
@@ -210,6 +220,7 @@ def emptiness(c: ClaimSet) -> list[str]:
     guess = "always guessing the commonest class"
     if c.baseline_error is not None:
         guess += f", which errs on {amount('error', c.baseline_error)} of rows"
+        guess += counting(c)
     if beyond_guessing(c):
         return [f"{promise(c)} As an error rate, that is no better than {guess}."]
     return [f"This says nothing useful: it promises no more than {guess}."]
@@ -219,7 +230,7 @@ def caveats(c: ClaimSet) -> list[str]:
     """Return what a reader must not miss."""
     return list(dict.fromkeys([*c.doubts, *emptiness(c), *rule_in_words(c), *c.notes]))
 
-# %% ../../nbs/certificates/05_wording.ipynb #42ede294
+# %% ../../nbs/certificates/05_wording.ipynb #54b3a139
 def shown_claims(c: ClaimSet) -> list[Claim]:
     """Return one claim on each quantity: the goal's, unless that promises nothing."""
     first: dict[object, Claim] = {}
@@ -254,18 +265,27 @@ def bad_share(c: ClaimSet, claim: Claim, rows: str, went_wrong: str) -> str:
     seen = f"an estimated {rate} of the {rows} {went_wrong}"
     if n is not None:
         seen = f"{n:,} of the {m:,} {rows} {went_wrong} ({rate})"
-    if method_of(c.method).unit == "groups":
-        is_drawn = n is not None
-        seen += ", counting " + (
-            "one row of each group" if is_drawn else "groups equally"
-        )
+    seen += counting(c, is_drawn=n is not None)
     if claim.target is not None:  # its bound stands beside the goal
         return f"{seen}."
     return f"{seen}. {on_new_rows(c)}, at most {most}."
 
-# %% ../../nbs/certificates/05_wording.ipynb #12a92123
+# %% ../../nbs/certificates/05_wording.ipynb #2f0778f8
+def has_two_answers(c: ClaimSet) -> bool:
+    """Tell whether there are two classes, and every answer is one of them."""
+    classes = {true for true, *_ in c.confusion}
+    return len(classes) == 2 and all(answer in classes for _, answer, _ in c.confusion)
+
+
+def positive_class(c: ClaimSet) -> str | None:
+    """Return the class that is screened for, which only a threshold can tell."""
+    return c.threshold_label if has_two_answers(c) else None
+
+
 def classes_in_view(c: ClaimSet) -> list[str]:
     """Return the one or two classes that the goals or the threshold single out."""
+    if (positive := positive_class(c)) is not None:
+        return [positive]
     labels = [k.label for k in leading(c) if k.measure != "wrongly_decided"]
     named = [label for label in (*labels, c.threshold_label) if label is not None]
     named = list(dict.fromkeys(named))
@@ -281,20 +301,21 @@ def class_prices(c: ClaimSet, label: str) -> Iterator[str]:
             c, recalls[label], f"{label!r} rows", "were not found"
         )
     others = [other for other in recalls if other != label]
-    answers = {answer for _, answer, _ in c.confusion}
-    has_two_answers = len(recalls) == 2 and answers and answers <= recalls.keys()
-    if has_two_answers and len(others) == 1 and ("recall", others[0]) not in asked:
+    if has_two_answers(c) and len(others) == 1 and ("recall", others[0]) not in asked:
         cleared = recalls[others[0]]
         alarms = bad_share(c, cleared, f"{others[0]!r} rows", f"were called {label!r}")
-        specificity = f"a specificity of at least {bound_in_words(cleared)}"
-        yield f"False alarms: {alarms.removesuffix('.')}: {specificity}."
+        if label == positive_class(c):
+            specificity = f"a specificity of at least {bound_in_words(cleared)}"
+            yield f"False alarms: {alarms.removesuffix('.')}: {specificity}."
+        else:
+            yield f"The other class: {alarms}"
     if label in precisions and ("precision", label) not in asked:
         calls = bad_share(
             c, precisions[label], f"rows called {label!r}", "were not that"
         )
         yield f"Wrong calls: {calls}"
 
-# %% ../../nbs/certificates/05_wording.ipynb #94181250
+# %% ../../nbs/certificates/05_wording.ipynb #59a0b6e9
 def error_prices(c: ClaimSet, repeat: bool) -> Iterator[str]:
     """Give the errors, and the class that suffers most of them."""
     error, recalls = overall(c, "error").get(None), overall(c, "recall")
@@ -322,14 +343,15 @@ def other_prices(c: ClaimSet) -> Iterator[str]:
     if (decided := overall(c, "decided").get(None)) is not None:
         yield "Left to a person: " + bad_share(c, decided, "rows", "were not decided")
     means = {
-        "set_size": "Vague answers: it offered {} classes a row, on average.",
-        "cost": "The mean cost was {}.",
+        "set_size": "Vague answers: it offered {} classes a row, on average",
+        "cost": "The mean cost was {}",
     }
     for measure, sentence in means.items():
         claim = overall(c, measure).get(None)
         if claim is not None and claim.target is None:
             seen = sentence.format(amount(measure, seen_in(claim).value))
-            yield f"{seen} {on_new_rows(c)}, at most {bound_in_words(claim)}."
+            limit = f"{on_new_rows(c)}, at most {bound_in_words(claim)}."
+            yield f"{seen}{counting(c)}. {limit}"
     gain = overall(c, "improvement").get(None)
     if gain is not None and "wins" in gain.figures:
         yield (

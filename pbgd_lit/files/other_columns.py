@@ -115,9 +115,9 @@ def repeat_findings(
 
 # %% ../../nbs/files/15_other_columns.ipynb #45f736cd
 READ_AS_MEANT = (
-    "The file's columns and values were read as they were meant. Hint: Its header, "
-    "decimal marks, order of day and month, gap codes and spellings of labels count "
-    "as fixed in advance, though they were guessed from all the rows."
+    "The file was read as meant, by rules that count as fixed in advance. Hint: Its "
+    "header, decimal marks, order of day and month, gap codes and spellings of labels "
+    "count as fixed in advance, though they were guessed from all the rows."
 )
 LABELLED_ROWS = "New rows are like those that had a label; the others were dropped."
 SPARSE_ROWS = "The table was to be sparse, though only counted rows make it so wide."

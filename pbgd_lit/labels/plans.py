@@ -246,7 +246,7 @@ class Look(NamedTuple):
     wealth: Floats
     more_labels: int | None
 
-# %% ../../nbs/6_labels/51_plans.ipynb #012a4029
+# %% ../../nbs/6_labels/51_plans.ipynb #272154cb
 def look_at(
     plan: Plan, labels: Rows, quantity: Quantity, target: float | None, budget: Budget
 ) -> Look | None:
@@ -274,6 +274,7 @@ def look_at(
         "mean": mean,
     }
     figures |= {"level": bet.level, "low": bet.low, "high": bet.high}
+    figures["skipped"] = (~is_usable(plan, labels)).sum()
     claim = Claim.issue(
         quantity.name,
         "planned-betting",

@@ -6,7 +6,7 @@
 __all__ = ['MEANINGS', 'meanings', 'goal_in_words', 'shortfall_in_words', 'promise_explained', 'model_in_words', 'uncounted_rows',
            'split_in_words', 'classes_in_words', 'sample_in_words', 'training_errors', 'price_in_words']
 
-# %% ../../nbs/tools/10_explaining.ipynb #5ac31206
+# %% ../../nbs/tools/10_explaining.ipynb #6066b663
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -27,6 +27,7 @@ from pbgd_lit.certificates.wording import (
     asked_in_words,
     classes_in_view,
     confidence,
+    counting,
     is_about_errors,
     is_joint,
     leading,
@@ -39,7 +40,7 @@ from ..checks.inputs import Labels, Rows, Table, take
 from ..default_model.blend import Blend
 from ..default_model.pooled import PooledKernels
 
-# %% ../../nbs/tools/10_explaining.ipynb #ac4c2251
+# %% ../../nbs/tools/10_explaining.ipynb #757b75f2
 MEANINGS = {
     "error": "The error rate is the share of rows that get a wrong answer.",
     "recall": (
@@ -63,7 +64,7 @@ MEANINGS = {
         "The wrongly decided share of a class is the part that the model gets wrong "
         "and does not pass to a person."
     ),
-    "cost": "The mean cost is the average over rows, at the prices set for mistakes.",
+    "cost": "The mean cost is the average loss, at the prices set for mistakes.",
     "auc": (
         "AUC is the chance that a row of the class scores above another row: 0.5 is "
         "guessing, and 1 is perfect."
@@ -218,7 +219,7 @@ def sample_in_words(c: Certificate) -> Iterator[str]:
         names = f": {', '.join(subgroups)}" if len(subgroups) <= 4 else ""
         yield f"The rows fall into {len(subgroups):,} subgroups{names}."
 
-# %% ../../nbs/tools/10_explaining.ipynb #bfd63469
+# %% ../../nbs/tools/10_explaining.ipynb #912bdfb5
 def training_errors(model: BaseEstimator, X: Table, y: Labels) -> str:
     """Say how often a model errs on counted rows that it learnt from."""
     rows = np.setdiff1d(np.arange(len(y)), uncounted_rows(model, len(y)))
@@ -242,5 +243,5 @@ def price_in_words(c: Certificate) -> Iterator[str]:
     if c.baseline_error is not None and is_about_errors(c):
         yield (
             "For comparison, always guessing the commonest class would be wrong "
-            f"{amount('error', c.baseline_error)} of the time."
+            f"{amount('error', c.baseline_error)} of the time{counting(c)}."
         )

@@ -107,8 +107,8 @@ def answers(c: Certificate, subject: Subject) -> dict[str, str]:
         price = bullets(costs or ["This test has not measured any."])
         if on_new_rows(c) in price:
             sure = (
-                f"Each limit on new rows has {confidence(c.delta)} confidence of its "
-                "own."
+                f"Each limit {on_new_rows(c).lower()} has {confidence(c.delta)} "
+                "confidence of its own."
             )
             price += paragraph(sure, "aside")
     model = [*subject.model, *rule_in_words(c, exact=False)]

@@ -6,7 +6,7 @@
 __all__ = ['capitalised', 'certified', 'seen', 'goal_table', 'measure_table', 'confusion_table', 'class_table', 'subgroup_table',
            'rival_table']
 
-# %% ../../nbs/tools/11_report_tables.ipynb #45cf93ef
+# %% ../../nbs/tools/11_report_tables.ipynb #c2be134d
 from collections import Counter, defaultdict
 from dataclasses import replace
 
@@ -23,11 +23,12 @@ from pbgd_lit.certificates.phrases import (
     seen_in,
 )
 from pbgd_lit.certificates.wording import (
-    classes_in_view,
     confidence,
+    has_two_answers,
     hold_at_once,
     leading,
     overall,
+    positive_class,
     shown_claims,
 )
 from .pages import table, tables
@@ -135,7 +136,7 @@ def confusion_table(c: Certificate) -> str:
         rows.append([true, total, right, "; ".join(mistakes) or "none"])
     return table(rows, ["True class", "Rows", "Right", "Mistaken for (rows)"], about)
 
-# %% ../../nbs/tools/11_report_tables.ipynb #583e1a8e
+# %% ../../nbs/tools/11_report_tables.ipynb #7f320ea6
 def class_table(c: Certificate) -> str:
     """Show each class's recall and precision."""
     labels = list(dict.fromkeys(bound.label for bound in c.class_bounds))
@@ -152,8 +153,8 @@ def class_table(c: Certificate) -> str:
     def both(claim: Claim | None) -> str:
         return f"{guaranteed(claim)}; seen: {evidence(claim)}" if claim else ""
 
-    if len(labels) != 2 or len(classes_in_view(c)) != 1:
-        if len(labels) == 2:
+    if (positive := positive_class(c)) is None or len(labels) != 2:
+        if has_two_answers(c):
             about += (
                 " The recall of the class that you look for is the sensitivity, and "
                 "that of the other is the specificity."
@@ -163,7 +164,6 @@ def class_table(c: Certificate) -> str:
             for label in labels
         ]
         return table(rows, ["Class", "Recall", "Precision"], about)
-    (positive,) = classes_in_view(c)
     negative = labels[0] if positive == labels[1] else labels[1]
     names = {
         ("recall", positive): f"Sensitivity: recall of {positive}",

@@ -93,7 +93,7 @@ def cost_table(c: Certificate) -> str:
     body = f"<tbody>{''.join(rows)}</tbody>"
     return f'{paragraph(about, "before-table")}<table class="bars short">{body}</table>'
 
-# %% ../../nbs/tools/12_specialists.ipynb #1dbf640a
+# %% ../../nbs/tools/12_specialists.ipynb #4e9e4645
 def two_figures(c: Certificate) -> str:
     """Say why a figure in this section may differ from an earlier one."""
     reasons = [ROW_LEFT_OUT] if leaves_a_row_out(c) and not c.doubts else []
@@ -123,6 +123,8 @@ def figure_tables(c: Certificate) -> str:
     """Show the figures, with any threshold to its last digit."""
     thresholds = {"threshold": c.threshold, "threshold for the sets": c.set_threshold}
     exact = {n: repr(t) for n, t in thresholds.items() if t not in (None, math.inf)}
+    if exact and c.notes:
+        exact["the score that it applies to"] = "as given, unless the JSON's notes say"
     return table([*named_figures(c).items(), *exact.items()]) + budget_table(c)
 
 

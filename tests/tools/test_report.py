@@ -193,7 +193,7 @@ def test_missing_answers_have_a_column_and_are_no_false_alarms(report):
     said = np.where(np.arange(N) % 50 == 0, None, SAID)
     c = certify_predictions(Y, said, goal=Goal("recall", 0.5, "ill"))
     assert {(t, a): n for t, a, n in c.confusion} == Counter(zip(Y, said, strict=True))
-    assert "False alarms" not in str(c) and "Called no class" in shown(report(c))
+    assert "were called" not in str(c) and "Called no class" in shown(report(c))
 
 
 @pytest.mark.parametrize(
@@ -292,10 +292,25 @@ def test_an_answer_of_a_third_class_is_no_false_alarm():
     three = np.where(np.arange(N) % 4 == 0, "unsure", Y)
     model = GaussianNB().fit(scores, three)
     c = certify_holdout(model, scores, Y, goal=Goal("recall", 0.2, "ill"))
-    assert "unsure" in model.predict(scores) and "False alarms" not in str(c)
+    assert "unsure" in model.predict(scores) and "were called" not in str(c)
 
 
 def test_a_plan_without_labels_or_without_errors_reads_plainly(report):
     plan = plan_labels(SAID, Goal("error", 0.1), 200)
     assert "not measured" in answers(report(plan.certify([])))["At what price"]
     assert "seen: 0% on" in " ".join(str(plan.certify(SAID[plan.rows])).split())
+
+
+def test_only_a_threshold_says_which_recall_is_the_specificity(report):
+    for_healthy = Goal("recall", 0.6, "healthy")
+    c = certify_threshold(Y, P, for_healthy, scores_for="ill")
+    assert "Sensitivity: recall of ill" in table_under(report(c), "Each class")
+    assert "Misses:" in str(c) and "were called" not in str(c)
+    c = certify_predictions(Y, SAID, goal=for_healthy)
+    assert "The other class:" in str(c) and "specificity" not in str(c)
+
+
+def test_a_plan_s_figure_says_that_it_counts_skipped_rows():
+    plan = plan_labels(SAID, Goal("error", 0.1), 200)
+    labels = np.where(np.arange(100) % 4 == 1, None, SAID[plan.rows][:100])
+    assert "25 skipped at their worst" in " ".join(str(plan.certify(labels)).split())
