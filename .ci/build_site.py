@@ -15,6 +15,8 @@ from nbdev.processors import FilterDefaults
 from site_layout import Sections, appendix, book, page_of
 
 KATEX, MINISEARCH = "katex@0.16.22", "minisearch@7.2.0"
+# Such as (1 - r), but not one that follows \big or \left.
+SHORT_BRACKET = re.compile(r"(?<![gt])\([^(){}]{1,12}(?<!\\big)(?<!\\Big)\)")
 TOOLS = Path(".tools")
 STAGED = Path("_proc")
 SITE = Path("_docs")
@@ -38,8 +40,7 @@ def with_breaks(formula: re.Match[str]) -> str:
     """Let a phone break a line between two formulas, and not inside a short bracket."""
     if r"\\" in formula[0]:
         return formula[0]
-    # Braces keep a term whole. A bracket with a size, as in \big(, is left alone.
-    kept_whole = re.sub(r"(?<![gt])\([^(){}]{1,12}(?<!\\big)(?<!\\Big)\)", r"{\g<0>}", formula[0])
+    kept_whole = SHORT_BRACKET.sub(r"{\g<0>}", formula[0])
     return kept_whole.replace(r"\qquad", r"\qquad \\ ")
 
 
