@@ -29,7 +29,7 @@ def test_a_sound_page_passes(tmp_path):
     [
         ('<a href="gone.html">a</a>', "broken link gone.html"),
         ('<a href="unrendered.ipynb">a</a>', "broken link"),
-        ('<img src="gone.png">', "broken link gone.png"),
+        ('<img src="gone.png" alt="A">', "broken link gone.png"),
         ('<a href="other.html#lemma">a</a>', "no such section"),
         ('<a href="#lemma">a</a>', "no such section"),
         ("<strong>?@thm-general</strong>", "unresolved reference"),
