@@ -173,7 +173,8 @@ def split_in_words(model: BaseEstimator, n_rows: int | None = None) -> list[str]
         if not (first := len(model.train_rows_)):
             return []
         return [
-            f"It was trained on {first:,} rows, and tested on others, split at random."
+            f"The model was trained on {first:,} rows, and tested on others, split at "
+            "random."
         ]
     if n_rows is None:
         return []
