@@ -57,6 +57,12 @@ def test_each_stored_claim_verifies_and_no_tighter_one_does(path):
         assert claim.verify() and not replace(claim, bound=claim.bound + step).verify()
 
 
+def test_every_method_is_in_a_stored_certificate():
+    certificates = [Certificate.from_json(path.read_text()) for path in STORED]
+    stored = {claim.method for each in certificates for claim in each.claims}
+    assert METHODS.keys() - stored == set()
+
+
 @pytest.fixture
 def brier(monkeypatch):
     def hoeffding(empirical_risk, m, delta):

@@ -105,7 +105,6 @@ def test_files_of_every_release_still_open(stored, capsys):
 
 
 STORED_CLASSES = sorted(Path(__file__).parents[1].glob("stored/*/classes/*.skops"))
-NEWER_THAN_ANY_RELEASE = {"PlainTree", "Weighing"}  # until their release is recorded
 
 
 @pytest.mark.parametrize("stored", STORED_CLASSES, ids=lambda path: path.stem)
@@ -118,13 +117,16 @@ def test_stored_models_of_the_other_classes_predict_as_they_did(stored):
     else:
         scores = model.decision_function(rows)
     np.testing.assert_allclose(scores, expected[f"{stored.stem} score"], atol=1e-8)
+    if stored.stem == "sets":
+        sizes = model.predict_set(rows).sum(axis=1)
+        assert sizes.tolist() == expected["sets size"].tolist()
 
 
 def test_every_class_that_can_be_saved_is_in_a_stored_file():
     models = [load_model(path) for path in STORED + STORED_CLASSES]
     seen = {type(part) for part in objects_in(models)}
     seen |= {type(b) for m in models[:1] for b in m.certificate_.class_bounds}
-    assert {n for n in CLASSES if CLASSES[n] not in seen} == NEWER_THAN_ANY_RELEASE
+    assert {n for n in CLASSES if CLASSES[n] not in seen} == set()
 
 
 def test_a_file_does_not_say_where_our_classes_live(model, path):

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from record_certificates import record_certificates, record_plan
 from record_pickles import record_pickles
 from sklearn.datasets import dump_svmlight_file
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 
 import pbgd_lit
 from pbgd_lit import load_model, read_table
@@ -51,34 +52,11 @@ def rows_with_remarks(n_rows=400):
     return pd.DataFrame({"dose": dose, "age": age, "remark": remark, "cured": cured})
 
 
-def record_certificates(folder):
-    """Store the kinds of certificate that no stored model holds."""
-    X, y = read_table(folder / "rows.csv")
-    numbers = X[["dose", "age"]].fillna(0)
-    answers, old = (np.where(numbers[name] > 0, "yes", "no") for name in numbers)
-    forest = RandomForestClassifier(25, random_state=0).fit(numbers, y)
-    certificates = {
-        "predictions": pbgd_lit.certify_predictions(
-            y,
-            answers,
-            by=X["site"],
-            scores=X["dose"],
-            decided=X["dose"].abs() > 0.3,
-            costs={("yes", "no"): 5, ("no", "yes"): 1},
-            goal=pbgd_lit.Goal("error", 0.4),
-        ),
-        "groups": pbgd_lit.certify_predictions(y, answers, groups=np.arange(80) // 2),
-        "improvement": pbgd_lit.certify_improvement(y, answers, old),
-        "gibbs": pbgd_lit.certify_gibbs(np.linspace(0, 0.2, 100), kl=5, m=1000),
-    }
-    for method in "first-order", "tandem", "c-bound":
-        certificates[method] = pbgd_lit.certify(forest, numbers, y, method=method)
-    for name, certificate in certificates.items():
-        (folder / f"{name}.json").write_text(certificate.to_json())
+PICKLED_TOO = "goal", "balanced", "sets", "trees", "draw", "boltzmann"
 
 
 def record_classes(folder):
-    """Store models of the classes that the command line does not make."""
+    """Store and return models of the classes that the command line does not make."""
     X, y = read_table(folder / "rows.csv")
     numbers, seed = X[["dose", "age"]].fillna(0), {"random_state": 0}
     models = {
@@ -88,9 +66,18 @@ def record_classes(folder):
         "linear": pbgd_lit.PBGD1(kernel="linear", **seed),
         "bag": pbgd_lit.LobagClassifier(GaussianNB(), {}, n_estimators=25, **seed),
         "vote": pbgd_lit.WeightedVote(GaussianNB(), n_estimators=25, **seed),
+        "trees": pbgd_lit.WeightedVote(
+            DecisionTreeClassifier(max_depth=2), n_estimators=25, **seed
+        ),
         "holdout": pbgd_lit.CertifiedClassifier(GaussianNB(), **seed),
         "goal": pbgd_lit.CertifiedClassifier(
             GaussianNB(), goal=pbgd_lit.Goal("recall", 0.6, "yes"), **seed
+        ),
+        "balanced": pbgd_lit.CertifiedClassifier(
+            GaussianNB(), goal=pbgd_lit.Goal("balanced_error", 0.9), **seed
+        ),
+        "sets": pbgd_lit.CertifiedClassifier(
+            GaussianNB(), goal=pbgd_lit.Goal("coverage", 0.8), **seed
         ),
         "numbered": NumberedClasses(GaussianNB()),
         "blend": Blend(**seed),
@@ -105,20 +92,32 @@ def record_classes(folder):
         "pipeline": make_pipeline(pbgd_lit.Stumps((-3, 3)), GaussianNB()),
     }
     (folder / "classes").mkdir()
-    expected = {}
+    expected, three_classes = {}, np.where(numbers.age > 0.5, "later", y)
     for name, model in models.items():
-        pbgd_lit.save_model(model.fit(numbers, y), folder / f"classes/{name}.skops")
+        labels = three_classes if name == "balanced" else y
+        pbgd_lit.save_model(
+            model.fit(numbers, labels), folder / f"classes/{name}.skops"
+        )
         if hasattr(model, "certificate_"):
             (folder / f"{name}.json").write_text(model.certificate_.to_json())
         expected[name] = model.predict(numbers)
         expected[f"{name} score"] = scores_of(model, numbers).round(9)
+    expected["sets size"] = models["sets"].predict_set(numbers).sum(axis=1)
     pd.DataFrame(expected).to_csv(folder / "classes/expected.csv", index=False)
+    return models
 
 
 def scores_of(model, X):
     if hasattr(model, "predict_proba"):
         return model.predict_proba(X)[:, 1]
     return model.decision_function(X)
+
+
+def record_imports(folder):
+    """List the module that defines each public name, since people copy those too."""
+    names = sorted(set(pbgd_lit.__all__) - {"datasets"})
+    lines = [f"{getattr(pbgd_lit, name).__module__} {name}\n" for name in names]
+    (folder / "imports.txt").write_text("".join(sorted(lines)))
 
 
 if __name__ == "__main__":
@@ -141,6 +140,8 @@ if __name__ == "__main__":
         expected[name] = pd.Series(model.predict(X))
         expected[f"{name} share"] = pd.Series(model.predict_proba(X)[:, 1].round(9))
     pd.DataFrame(expected).to_csv("expected.csv", index=False)
-    record_classes(folder)
+    models = record_classes(folder)
     record_certificates(folder)
-    record_pickles(folder)
+    record_pickles(folder, {name: models[name] for name in PICKLED_TOO})
+    record_plan(folder)
+    record_imports(folder)

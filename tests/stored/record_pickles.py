@@ -15,7 +15,7 @@ from sklearn.naive_bayes import GaussianNB
 import pbgd_lit
 
 
-def record_pickles(folder):
+def record_pickles(folder, fitted=()):
     X, y = pbgd_lit.read_table(folder / "rows.csv")
     numbers, seed = X[["dose", "age"]].fillna(0), {"random_state": 0}
     models = {
@@ -31,6 +31,7 @@ def record_pickles(folder):
     }
     for name in "bag", "holdout", "boost":
         models[name].fit(numbers, y)
+    models.update(fitted)
     sparse = pbgd_lit.load_model(folder / "auto-svm.skops")
     (folder := folder / "pickles").mkdir()
     joblib.dump(models["default"], folder / "default.joblib", compress=3)

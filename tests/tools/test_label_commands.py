@@ -243,3 +243,18 @@ def test_watch_names_the_lines_in_either_order_of_time(run):
         assert json.loads(out)["line"] == N + 1 - alarm.row and "2026-05" in err
     quiet = run("watch log.csv --correct ok --max-error 0.6")
     assert quiet.status == 0 and "Silence promises nothing" in quiet.out
+
+
+@pytest.mark.parametrize(
+    "folder",
+    sorted(Path(__file__).parents[1].glob("stored/*/plan")),
+    ids=lambda folder: folder.parent.name,
+)
+def test_a_stored_plan_gives_the_claims_that_it_gave(run, folder):
+    plan = folder / "queue.plan.json"
+    status, out, _ = run("certify --json", folder / "queue.csv", "--plan", plan)
+    then = Certificate.from_json((folder.parent / "planned.json").read_text())
+    now = Certificate.from_json(out)
+    assert status == 0 and now.verdict == then.verdict
+    bounds = [claim.bound for claim in then.claims]
+    assert [claim.bound for claim in now.claims] == pytest.approx(bounds)
