@@ -19,8 +19,9 @@ help: ## list these targets
 demo: .venv/.runtime ## fit a classifier and print its certificate
 	@$(BIN)/python -m pbgd_lit._demo
 
+# The tests start hundreds of processes, which should not each compile the package.
 test: .venv/.dev ## run the tests and every notebook (ARGS="-k bounds" picks some)
-	$(ONE_THREAD) $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+	$(ONE_THREAD) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/.dev ## check style and types
 	$(BIN)/ruff check . .ci

@@ -1,3 +1,4 @@
+import gc
 import os
 import warnings
 from pathlib import Path
@@ -7,6 +8,12 @@ import pytest
 
 from pbgd_lit import read_table
 from pbgd_lit.tools.cli import main
+
+
+def pytest_collection_finish():
+    # Or every collection of garbage walks the libraries and thousands of tests.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 A Jupyter kernel would spend seconds on those imports, for each of many notebooks.
 """
 
+import gc
 import json
 import multiprocessing
 import os
@@ -22,6 +23,7 @@ PRELOADED = [
 
 
 def run_cells(path):
+    gc.freeze()  # or the first collection copies the parent's memory
     import matplotlib
     from IPython.core.interactiveshell import InteractiveShell
     from traitlets.config import Config
