@@ -226,7 +226,7 @@ WITH_JUDGE = {
 }
 PLANNED: dict[str, Any] = {
     "unit": "labels",
-    "counted": "rows sent for labelling",
+    "counted": "rows with a usable label",
     "evidence": "on {m:,} weighted labels",
     "sample": (
         "A plan drew them from a larger pool, at random but with unequal chances, to "

@@ -6,13 +6,13 @@
 __all__ = ['INDEPENDENT', 'ONE_ATTEMPT', 'AMONG_CANDIDATES', 'WITHDRAWN', 'confidence', 'promise', 'beyond_guessing', 'leading',
            'hold_at_once', 'is_joint', 'asked_in_words', 'short_of_the_goal', 'outlook', 'verdict_in_words',
            'statement', 'headline', 'choice_in_words', 'rule_in_words', 'counting', 'emptiness', 'caveats',
-           'shown_claims', 'overall', 'on_new_rows', 'bad_share', 'has_two_answers', 'positive_class',
+           'shown_claims', 'overall', 'on_new_rows', 'bad_share', 'rows_by_class', 'has_two_answers', 'positive_class',
            'classes_in_view', 'class_prices', 'error_prices', 'learnt_from_its_rows', 'other_prices', 'is_about_errors',
            'prices']
 
 # %% ../../nbs/certificates/05_wording.ipynb #18a67da9i
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -271,15 +271,25 @@ def bad_share(c: ClaimSet, claim: Claim, rows: str, went_wrong: str) -> str:
     return f"{seen}. {on_new_rows(c)}, at most {most}."
 
 # %% ../../nbs/certificates/05_wording.ipynb #2f0778f8
+def rows_by_class(c: ClaimSet) -> Counter[str | None]:
+    """Count the rows of each true class, if there is a confusion matrix."""
+    rows: Counter[str | None] = Counter()
+    for true, _, n in c.confusion:
+        rows[true] += n
+    return rows
+
+
 def has_two_answers(c: ClaimSet) -> bool:
     """Tell whether there are two classes, and every answer is one of them."""
-    classes = {true for true, *_ in c.confusion}
+    classes = rows_by_class(c)
     return len(classes) == 2 and all(answer in classes for _, answer, _ in c.confusion)
 
 
 def positive_class(c: ClaimSet) -> str | None:
     """Return the class that is screened for, which only a threshold can tell."""
-    return c.threshold_label if has_two_answers(c) else None
+    rows = rows_by_class(c)
+    is_usual = rows[c.threshold_label] >= 0.6 * rows.total()
+    return c.threshold_label if has_two_answers(c) and not is_usual else None
 
 
 def classes_in_view(c: ClaimSet) -> list[str]:
@@ -296,8 +306,10 @@ def class_prices(c: ClaimSet, label: str) -> Iterator[str]:
     """Give the misses and the false alarms for a class, but for what was asked."""
     recalls, precisions = overall(c, "recall"), overall(c, "precision")
     asked = {(claim.measure, claim.label) for claim in leading(c)}
+    # These measures count the model's answer even where it is passed to a person.
+    whole = ", undecided rows included" if overall(c, "decided") else ""
     if label in recalls and ("recall", label) not in asked:
-        yield "Misses: " + bad_share(
+        yield f"Misses{whole}: " + bad_share(
             c, recalls[label], f"{label!r} rows", "were not found"
         )
     others = [other for other in recalls if other != label]
@@ -306,14 +318,19 @@ def class_prices(c: ClaimSet, label: str) -> Iterator[str]:
         alarms = bad_share(c, cleared, f"{others[0]!r} rows", f"were called {label!r}")
         if label == positive_class(c):
             specificity = f"a specificity of at least {bound_in_words(cleared)}"
-            yield f"False alarms: {alarms.removesuffix('.')}: {specificity}."
+            yield f"False alarms{whole}: {alarms.removesuffix('.')}: {specificity}."
         else:
-            yield f"The other class: {alarms}"
-    if label in precisions and ("precision", label) not in asked:
+            yield f"The other class{whole}: {alarms}"
+    if list(rows_by_class(c)) == [label]:
+        yield (
+            f"False alarms: not measured, since every row is {label!r}. So this test "
+            "says nothing of precision where other classes occur."
+        )
+    elif label in precisions and ("precision", label) not in asked:
         calls = bad_share(
             c, precisions[label], f"rows called {label!r}", "were not that"
         )
-        yield f"Wrong calls: {calls}"
+        yield f"Wrong calls{whole}: {calls}"
 
 # %% ../../nbs/certificates/05_wording.ipynb #59a0b6e9
 def error_prices(c: ClaimSet, repeat: bool) -> Iterator[str]:
@@ -349,7 +366,9 @@ def other_prices(c: ClaimSet) -> Iterator[str]:
     for measure, sentence in means.items():
         claim = overall(c, measure).get(None)
         if claim is not None and claim.target is None:
-            seen = sentence.format(amount(measure, seen_in(claim).value))
+            is_estimated = method_of(claim.method).sample and not counting(c)
+            mean = amount(measure, seen_in(claim).value)
+            seen = sentence.format(f"an estimated {mean}" if is_estimated else mean)
             limit = f"{on_new_rows(c)}, at most {bound_in_words(claim)}."
             yield f"{seen}{counting(c)}. {limit}"
     gain = overall(c, "improvement").get(None)

@@ -343,8 +343,9 @@ def label_notes(plan: Plan, labels: Rows, strangers: list[Hashable]) -> Iterator
     if (unknown := ~is_usable(plan, labels) & ~skipped).any():
         examples = ", ".join(f"{label!s:.30}" for label in strangers[:3])
         yield (
-            "Counted at their worst: labels that are none of the plan's classes, such "
-            f"as {examples} ({turns(unknown)}). Hint: Mend any that are slips."
+            f"Counted as skipped, and at their worst: {unknown.sum():,} of the labels, "
+            f"which are none of the plan's classes, such as {examples} "
+            f"({turns(unknown)}). Hint: Mend any that are slips."
         )
 
 # %% ../../nbs/6_labels/51_plans.ipynb #01ca1f11

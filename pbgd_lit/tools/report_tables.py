@@ -29,6 +29,7 @@ from pbgd_lit.certificates.wording import (
     leading,
     overall,
     positive_class,
+    rows_by_class,
     shown_claims,
 )
 from .pages import table, tables
@@ -146,6 +147,9 @@ def class_table(c: Certificate) -> str:
         "separate from the promise: to rely on both, add their chances of failing."
     )
 
+    if len(rows_by_class(c)) == 1:
+        about += " Every row is of one class, so its precision holds only among those."
+
     def guaranteed(claim: Claim) -> str:
         # A goal's bound has more of δ than the family can spare.
         return certified(claim) if claim.family == "classes" else "see the goal"
@@ -164,6 +168,7 @@ def class_table(c: Certificate) -> str:
             for label in labels
         ]
         return table(rows, ["Class", "Recall", "Precision"], about)
+    about += f" The threshold is on {positive!r}, so that counts as the positive class."
     negative = labels[0] if positive == labels[1] else labels[1]
     names = {
         ("recall", positive): f"Sensitivity: recall of {positive}",

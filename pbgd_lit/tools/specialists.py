@@ -59,11 +59,13 @@ def running_totals(c: Certificate) -> dict[str, float]:
         luck: bound(kl=0.0, n_candidates=1, n_pooled=1),
     }
     if c.n_candidates > c.n_pooled:
-        paid_for = dict(c.claim("error").budget)
-        tried = "thresholds" if THRESHOLDS in paid_for else "candidates"
+        choice = f"{c.n_candidates:,} candidates tried"
         if "kl" in c.claim("error").figures:
-            tried = "settings that the method itself"
-        totals[f"Allowing for {c.n_candidates:,} {tried} tried"] = bound(kl=0.0)
+            choice = f"{c.n_candidates:,} settings that the method itself tried"
+        elif THRESHOLDS in dict(c.claim("error").budget):
+            # Here n_candidates is a price, and may exceed the number of thresholds.
+            choice = "the choice of threshold, and of any rival models"
+        totals[f"Allowing for {choice}"] = bound(kl=0.0)
     if c.kl > 0:
         totals["Allowing for what it learnt from these rows"] = bound()
     if c.method in ("out-of-bag", "first-order"):

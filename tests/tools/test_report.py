@@ -310,6 +310,62 @@ def test_only_a_threshold_says_which_recall_is_the_specificity(report):
     assert "The other class:" in str(c) and "specificity" not in str(c)
 
 
+def printed(certificate):
+    return " ".join(str(certificate).split())
+
+
+def test_a_goal_for_the_usual_class_is_not_called_a_sensitivity(report):
+    c = fitted(Goal("recall", 0.7, "healthy")).certificate_
+    assert "The other class:" in printed(c) and "specificity" not in printed(c)
+    assert list(table_under(report(c), "Each class"))[-2:] == ["healthy", "ill"]
+
+
+def test_misses_say_that_they_count_rows_left_to_a_person():
+    goal, missed = Goal("precision", 0.5, "ill"), ((Y == "ill") & (SAID != Y)).sum()
+    passing = certify_predictions(Y, SAID, decided=abs(P - 0.5) > 0.1, goal=goal)
+    assert f"Misses, undecided rows included: {missed} of" in printed(passing)
+    assert f"Misses: {missed} of" in printed(certify_predictions(Y, SAID, goal=goal))
+
+
+@pytest.mark.parametrize(
+    ("labels", "design"),
+    [
+        (Y, {"prevalence": {"ill": 0.03}}),
+        (SOME, {"strata": SITE}),
+        (SOME, {"judge": Y}),
+    ],
+)
+def test_a_weighted_cost_is_called_an_estimate(labels, design):
+    c = certify_predictions(labels, SAID, costs=COSTS, goal=ERROR, **design)
+    assert "The mean cost was an estimated" in printed(c)
+
+
+def test_a_plain_cost_is_the_rows_own():
+    cost = np.mean([COSTS.get(pair, 0) for pair in zip(Y, SAID, strict=True)])
+    c = certify_predictions(Y, SAID, costs=COSTS, goal=ERROR)
+    assert f"The mean cost was {cost:.3g}." in printed(c)
+
+
+def test_rows_of_one_class_do_not_price_false_alarms(report):
+    c = certify_threshold(Y[Y == "ill"], P[Y == "ill"], RECALL, scores_for="ill")
+    price = answers(report(c))["At what price"]
+    assert "False alarms: not measured" in price and "Wrong calls" not in price
+
+
+def test_the_price_of_a_threshold_is_not_given_as_a_count(report):
+    text = report(KINDS["cost"]()).get_text()
+    assert "the choice of threshold" in text and "thresholds tried" not in text
+
+
+def test_gaps_and_unknown_labels_add_up_to_the_skipped_rows():
+    plan = plan_labels(SAID, Goal("error", 0.5), 200)
+    labels = Y[plan.rows][:100].astype(object)
+    labels[1:20:4], labels[30:50:2] = None, "other"
+    text = printed(plan.certify(labels))
+    assert "15 skipped" in text and "worst: 5 of the first 100" in text
+    assert "skipped, and at their worst: 10 of the labels" in text
+
+
 def test_a_plan_s_figure_says_that_it_counts_skipped_rows():
     plan = plan_labels(SAID, Goal("error", 0.1), 200)
     labels = np.where(np.arange(100) % 4 == 1, None, SAID[plan.rows][:100])
