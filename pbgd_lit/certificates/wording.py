@@ -6,9 +6,9 @@
 __all__ = ['INDEPENDENT', 'ONE_ATTEMPT', 'AMONG_CANDIDATES', 'WITHDRAWN', 'confidence', 'promise', 'beyond_guessing', 'leading',
            'hold_at_once', 'is_joint', 'asked_in_words', 'short_of_the_goal', 'outlook', 'verdict_in_words',
            'statement', 'headline', 'choice_in_words', 'rule_in_words', 'counting', 'emptiness', 'caveats',
-           'shown_claims', 'overall', 'on_new_rows', 'bad_share', 'rows_by_class', 'has_two_answers', 'positive_class',
-           'classes_in_view', 'class_prices', 'error_prices', 'learnt_from_its_rows', 'other_prices', 'is_about_errors',
-           'prices']
+           'shown_claims', 'overall', 'on_new_rows', 'seen_where', 'bad_share', 'rows_by_class', 'has_two_answers',
+           'positive_class', 'classes_in_view', 'class_prices', 'error_prices', 'learnt_from_its_rows', 'other_prices',
+           'is_about_errors', 'prices']
 
 # %% ../../nbs/certificates/05_wording.ipynb #18a67da9i
 import math
@@ -254,6 +254,11 @@ def on_new_rows(c: ClaimSet) -> str:
     return "On new groups" if method_of(c.method).unit == "groups" else "On new rows"
 
 
+def seen_where(claim: Claim) -> str:
+    """Say so if an estimate, unlike its bound, leaves out strata with no labels."""
+    return ", in the strata that have labels" if claim.figures.get("unseen") else ""
+
+
 def bad_share(c: ClaimSet, claim: Claim, rows: str, went_wrong: str) -> str:
     """Say on how many of some rows things went wrong, and on how many they may."""
     value, m, n = seen_in(claim)
@@ -265,7 +270,7 @@ def bad_share(c: ClaimSet, claim: Claim, rows: str, went_wrong: str) -> str:
     seen = f"an estimated {rate} of the {rows} {went_wrong}"
     if n is not None:
         seen = f"{n:,} of the {m:,} {rows} {went_wrong} ({rate})"
-    seen += counting(c, is_drawn=n is not None)
+    seen += counting(c, is_drawn=n is not None) + seen_where(claim)
     if claim.target is not None:  # its bound stands beside the goal
         return f"{seen}."
     return f"{seen}. {on_new_rows(c)}, at most {most}."
@@ -321,12 +326,8 @@ def class_prices(c: ClaimSet, label: str) -> Iterator[str]:
             yield f"False alarms{whole}: {alarms.removesuffix('.')}: {specificity}."
         else:
             yield f"The other class{whole}: {alarms}"
-    if list(rows_by_class(c)) == [label]:
-        yield (
-            f"False alarms: not measured, since every row is {label!r}. So this test "
-            "says nothing of precision where other classes occur."
-        )
-    elif label in precisions and ("precision", label) not in asked:
+    is_mixed = len(rows_by_class(c)) != 1
+    if is_mixed and label in precisions and ("precision", label) not in asked:
         calls = bad_share(
             c, precisions[label], f"rows called {label!r}", "were not that"
         )
@@ -370,7 +371,7 @@ def other_prices(c: ClaimSet) -> Iterator[str]:
             mean = amount(measure, seen_in(claim).value)
             seen = sentence.format(f"an estimated {mean}" if is_estimated else mean)
             limit = f"{on_new_rows(c)}, at most {bound_in_words(claim)}."
-            yield f"{seen}{counting(c)}. {limit}"
+            yield f"{seen}{counting(c)}{seen_where(claim)}. {limit}"
     gain = overall(c, "improvement").get(None)
     if gain is not None and "wins" in gain.figures:
         yield (
@@ -392,6 +393,12 @@ def prices(c: ClaimSet, repeat: bool = False) -> list[str]:
     lines = list(other_prices(c))
     for label in classes_in_view(c):
         lines += class_prices(c, label)
+    if classes_in_view(c) and len(rows := rows_by_class(c)) == 1:
+        [only] = rows
+        lines.append(
+            f"Other classes: not measured, since every row is {only!r}. So this test "
+            "says nothing of their errors, or of precision where they occur."
+        )
     if is_about_errors(c):
         lines += error_prices(c, repeat)
     return lines

@@ -346,10 +346,21 @@ def test_a_plain_cost_is_the_rows_own():
     assert f"The mean cost was {cost:.3g}." in printed(c)
 
 
-def test_rows_of_one_class_do_not_price_false_alarms(report):
-    c = certify_threshold(Y[Y == "ill"], P[Y == "ill"], RECALL, scores_for="ill")
+@pytest.mark.parametrize("only", ["ill", "healthy"])
+def test_rows_of_one_class_do_not_price_the_others(report, only):
+    rows, goal = np.equal(Y, only), Goal("recall", 0.8, only)
+    c = certify_threshold(Y[rows], P[rows], goal, scores_for="ill")
     price = answers(report(c))["At what price"]
-    assert "False alarms: not measured" in price and "Wrong calls" not in price
+    assert f"not measured, since every row is {only!r}" in price
+    assert "Wrong calls" not in price and "False alarms" not in price
+
+
+def test_an_estimate_says_that_it_leaves_out_strata_without_labels():
+    options = {"strata": SAID, "costs": COSTS, "goal": Goal("precision", 0.5, "ill")}
+    flagged = np.where(SAID == "ill", Y, None)
+    text = printed(certify_predictions(flagged, SAID, **options))
+    assert text.count("an estimated") == text.count("strata that have labels") == 3
+    assert "that have labels" not in printed(certify_predictions(SOME, SAID, **options))
 
 
 def test_the_price_of_a_threshold_is_not_given_as_a_count(report):
